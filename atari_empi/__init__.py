@@ -1,0 +1,1 @@
+"""Atari agents trained with Easy Monotonic Policy Iteration, beside TRPO and PPO."""

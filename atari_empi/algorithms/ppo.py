@@ -1,0 +1,38 @@
+"""Proximal Policy Optimization (Schulman et al. 2017), with its usual Atari settings."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from atari_empi import bounds
+from atari_empi.algorithms.base import standardize
+from atari_empi.algorithms.first_order import FirstOrderAlgorithm, FirstOrderSettings
+from atari_empi.settings import Positive
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from atari_empi.batch import Batch
+
+
+class PPOSettings(FirstOrderSettings):
+    """PPO's settings."""
+
+    clip: Positive = 0.1
+    """The likelihood ratio earns nothing beyond 1 ± clip."""
+
+
+class PPO(FirstOrderAlgorithm):
+    Settings = PPOSettings
+    settings: PPOSettings
+
+    def samples(self, batch: Batch) -> tuple[Tensor, ...]:
+        return batch.log_probs, batch.actions, batch.advantages
+
+    def objective(self, new: Tensor, *columns: Tensor) -> Tensor:
+        """mean(min(r Â, clip(r) Â)), with Â standardised within the minibatch."""
+        old, actions, raw_advantages = columns
+        advantages, _ = standardize(raw_advantages)
+        ratio = bounds.likelihood_ratio(old, new, actions)
+        clipped = ratio.clamp(1 - self.settings.clip, 1 + self.settings.clip)
+        return (ratio * advantages).minimum(clipped * advantages).mean()

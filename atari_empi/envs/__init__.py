@@ -1,0 +1,1 @@
+"""Atari games as a learner sees them."""

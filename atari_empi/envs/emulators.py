@@ -1,0 +1,141 @@
+"""The two back ends. Each runs one game and reports what happened, with no learning rules."""
+
+import pkgutil
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, SupportsFloat
+
+import ale_py
+import gymnasium
+import numpy as np
+
+from atari_empi.envs.protocols import FRAME_SKIP, OBSERVATION_SHAPE, Rules
+from atari_empi.errors import UserError
+
+_STACK, _HEIGHT, _WIDTH = OBSERVATION_SHAPE
+
+
+class Frame(NamedTuple):
+    observation: np.ndarray
+    lives: int
+    reward: float = 0.0
+    points: float = 0.0
+    """The game's own reward, whatever a wrapper made of it."""
+    game_over: bool = False
+    out_of_time: bool = False
+
+
+class Emulator(Protocol):
+    action_names: list[str]
+
+    def reset(self, seed: int | None) -> Frame: ...
+
+    def send(self, action: int) -> None: ...
+
+    def receive(self) -> Frame: ...
+
+
+class NativeEmulator:
+    """ale-py's C++ vector env, holding one game on one worker thread.
+
+    A wider vector env can only step all its games at once. Serving a ball in one of them would
+    then put a filler step in the batch, and replay could not treat each game on its own.
+    """
+
+    def __init__(self, game: str, rules: Rules) -> None:
+        self._env = ale_py.AtariVectorEnv(
+            game,
+            num_envs=1,
+            num_threads=1,
+            max_num_frames_per_episode=rules.max_frames,
+            repeat_action_probability=rules.sticky_probability,
+            full_action_space=rules.all_actions,
+            noop_max=rules.max_noops,
+            autoreset_mode="NextStep",
+            img_height=_HEIGHT,
+            img_width=_WIDTH,
+            grayscale=True,
+            stack_num=_STACK,
+            frameskip=FRAME_SKIP,
+            maxpool=True,
+            # ALE's versions of these four lose the score or the game; AtariEnv derives them.
+            episodic_life=False,
+            life_loss_info=False,
+            reward_clipping=False,
+            use_fire_reset=False,
+        )
+        self.action_names = [action.name for action in self._env.ale.get_action_set()]
+
+    def reset(self, seed: int | None) -> Frame:
+        observations: np.ndarray
+        observations, info = self._env.reset(seed=seed)
+        return Frame(observations[0], int(info["lives"][0]))
+
+    def send(self, action: int) -> None:
+        self._env.send(np.array([action]))
+
+    def receive(self) -> Frame:
+        observations: np.ndarray
+        observations, rewards, over, out_of_time, info = self._env.recv()
+        reward, lives = float(rewards[0]), int(info["lives"][0])
+        return Frame(observations[0], lives, reward, reward, bool(over[0]), bool(out_of_time[0]))
+
+
+class _PointCounter(gymnasium.Wrapper):
+    points = 0.0
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        outcome = self.env.step(action)
+        self.points += float(outcome[1])
+        return outcome
+
+
+class GymnasiumEmulator:
+    """The standard wrapper stack, with the user's `module:callable` wrappers on the outside."""
+
+    def __init__(self, game: str, rules: Rules, wrappers: Sequence[str] = ()) -> None:
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+        self._atari = ale_py.AtariEnv(
+            game,
+            obs_type="grayscale",
+            frameskip=1,
+            repeat_action_probability=rules.sticky_probability,
+            full_action_space=rules.all_actions,
+            max_num_frames_per_episode=rules.max_frames,
+        )
+        self.action_names = self._atari.get_action_meanings()
+        frames: gymnasium.Env = gymnasium.wrappers.AtariPreprocessing(
+            self._atari, noop_max=rules.max_noops, frame_skip=FRAME_SKIP, screen_size=_WIDTH
+        )
+        self._counter = _PointCounter(
+            gymnasium.wrappers.FrameStackObservation(frames, _STACK, padding_type="zero")
+        )
+        self._env: gymnasium.Env = self._counter
+        for name in wrappers:
+            self._env = _wrap(self._env, name)
+
+    def reset(self, seed: int | None) -> Frame:
+        observation, _ = self._env.reset(seed=seed)
+        return Frame(observation, self._atari.ale.lives())
+
+    def send(self, action: int) -> None:
+        self._action = action
+
+    def receive(self) -> Frame:
+        self._counter.points = 0.0
+        observation, reward, over, out_of_time, _ = self._env.step(self._action)
+        lives = self._atari.ale.lives()
+        return Frame(observation, lives, float(reward), self._counter.points, over, out_of_time)
+
+    def screen(self) -> np.ndarray:
+        """The full-size RGB screen."""
+        return self._atari.ale.getScreenRGB()
+
+
+def _wrap(env: gymnasium.Env, name: str) -> gymnasium.Env:
+    try:
+        wrapped = pkgutil.resolve_name(name)(env)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise UserError(f"wrappers: cannot apply {name!r}: {error}") from error
+    if (wrapped.observation_space, wrapped.action_space) != (env.observation_space, env.action_space):
+        raise UserError(f"wrappers: {name!r} must keep the observation and action spaces")
+    return wrapped

@@ -1,0 +1,106 @@
+"""Layers with float32 weights that compute in their input's dtype."""
+
+import math
+import platform
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Kernel = Callable[[Tensor], Tensor]
+
+
+def can_prepack(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether oneDNN's kernels, the ones that torch.compile emits for CPUs, run here."""
+    return (
+        device.type == "cpu"
+        and platform.machine() == "x86_64"
+        and torch.backends.mkldnn.is_available()
+        and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    )
+
+
+class Layer(nn.Module):
+    """An orthogonally initialised weight and a zero bias.
+
+    `input_scale` multiplies the weight, which is far cheaper than multiplying the input.
+    """
+
+    def __init__(self, shape: tuple[int, ...], input_scale: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(nn.init.orthogonal_(torch.empty(shape), math.sqrt(2)))
+        self.bias = nn.Parameter(torch.zeros(shape[0]))
+        self.input_scale = input_scale
+        self.prepacked: Kernel | None = None
+
+    def cast(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        weight = self.weight if self.input_scale == 1 else self.weight * self.input_scale
+        return weight.to(dtype), self.bias.to(dtype)
+
+    def prepack(self, dtype: torch.dtype) -> Kernel:
+        """This layer with today's weights, cast and reordered once instead of at every call."""
+        raise NotImplementedError
+
+
+class Dense(Layer):
+    """A fully connected layer and ReLU over a channels-last feature map."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__((outputs, inputs))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        flat = inputs.permute(0, 2, 3, 1).flatten(1)
+        if self.prepacked:
+            return self.prepacked(flat)
+        return functional.linear(flat, *self.cast(flat.dtype)).relu_()
+
+    def prepack(self, dtype: torch.dtype) -> Kernel:
+        weight, bias = self.cast(dtype)
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight)
+        return lambda flat: torch.ops.mkldnn._linear_pointwise(flat, packed, bias, "relu", [], "")
+
+
+class Conv(Layer):
+    """A channels-last convolution, and ReLU unless that is turned off."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: tuple[int, int],
+        stride: tuple[int, int] = (1, 1),
+        padding: tuple[int, int] = (0, 0),
+        relu: bool = True,
+        input_scale: float = 1.0,
+    ) -> None:
+        super().__init__((outputs, inputs, *kernel), input_scale)
+        self.weight.data = self.weight.data.contiguous(memory_format=torch.channels_last)
+        self.stride = stride
+        self.padding = padding
+        self.relu = relu
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if self.prepacked:
+            return self.prepacked(inputs)
+        outputs = functional.conv2d(inputs, *self.cast(inputs.dtype), self.stride, self.padding)
+        return outputs.relu_() if self.relu else outputs
+
+    def prepack(self, dtype: torch.dtype) -> Kernel:
+        weight, bias = self.cast(dtype)
+        dilation, groups = (1, 1), 1
+        geometry = (self.padding, self.stride, dilation, groups)
+        packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry)
+        activation = "relu" if self.relu else "none"
+        return lambda inputs: torch.ops.mkldnn._convolution_pointwise(
+            inputs, packed, bias, *geometry, activation, [], ""
+        )
+
+
+class PairColumns(nn.Module):
+    """Views each two neighbouring columns as one with twice the channels, copying nothing."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        count, channels, height, width = inputs.shape
+        pairs = inputs.permute(0, 2, 3, 1).reshape(count, height, width // 2, 2 * channels)
+        return pairs.permute(0, 3, 1, 2)

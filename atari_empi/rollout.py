@@ -1,0 +1,176 @@
+"""Envs and a network in, a Batch out."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from atari_empi.advantages import generalized_advantages, td_errors
+from atari_empi.batch import Batch
+from atari_empi.cuda_graphs import Graphed
+from atari_empi.envs.interface import Env, Game
+from atari_empi.hardware import torch_threads
+from atari_empi.networks.actor_critic import ActorCritic
+
+
+class Rollout(NamedTuple):
+    batch: Batch
+    games: list[tuple[int, Game]]
+    """The games that ended, each with the number of this batch's steps taken by then."""
+    acting_seconds: float
+
+
+class Decision(NamedTuple):
+    actions: Tensor
+    log_probs: Tensor
+    values: Tensor | None
+    """None with a separate critic, which is cheaper to run once over the whole batch."""
+
+
+@dataclass
+class _Outcomes:
+    """What the envs answered, as (time, envs) arrays on the host."""
+
+    rewards: np.ndarray
+    terminated: np.ndarray
+    ended: np.ndarray
+    episode_steps: np.ndarray
+    final_observations: dict[int, np.ndarray] = field(default_factory=dict)
+    games: list[tuple[int, Game]] = field(default_factory=list)
+
+
+class Collector:
+    """Plays `length` steps in each env with the network's current weights."""
+
+    def __init__(
+        self,
+        envs: Sequence[Env],
+        network: ActorCritic,
+        generator: torch.Generator,
+        *,
+        length: int,
+        gamma: float,
+        gae_lambda: float,
+        cuda_graphs: bool = False,
+    ) -> None:
+        self.envs = envs
+        self.episode_steps = [0] * len(envs)
+        self._network = network
+        self._generator = generator
+        self._length = length
+        self._gamma = gamma
+        self._gae_lambda = gae_lambda
+        self._decide: Callable[..., Decision] = Graphed(self._act) if cuda_graphs else self._act
+        self._staging = torch.from_numpy(np.stack([env.observation for env in envs]))
+        if network.device.type == "cuda":
+            self._staging = self._staging.pin_memory()
+        packed = self._observe(slice(None))
+        self._observations = packed.new_empty((length, *packed.shape))
+
+    def collect(self) -> Rollout:
+        """The batch's observations are a buffer that the next call overwrites."""
+        shape = (self._length, len(self.envs))
+        outcomes = _Outcomes(*(np.zeros(shape, dtype) for dtype in (float, bool, bool, int)))
+        noise = self._gumbel_noise()
+        groups = self._groups()
+        decisions: list[Decision] = []
+        acting_seconds = 0.0
+        threads = 1 if len(groups) > 1 else torch.get_num_threads()
+        with self._network.frozen(), torch_threads(threads):
+            for step in range(self._length):
+                for group in groups:
+                    if step:
+                        self._receive(step - 1, group, outcomes)
+                    started = time.perf_counter()
+                    observations = self._observations[step, group].copy_(self._observe(group))
+                    decision = self._decide(observations, noise[step, group])
+                    actions = decision.actions.tolist()  # the step's one host sync
+                    decisions.append(Decision(*(x if x is None else x.clone() for x in decision)))
+                    acting_seconds += time.perf_counter() - started
+                    for env, action in zip(self.envs[group], actions, strict=True):
+                        env.send(action)
+            self._receive(self._length - 1, slice(0, len(self.envs)), outcomes)
+        return Rollout(self._assemble(decisions, outcomes), outcomes.games, acting_seconds)
+
+    def _groups(self) -> list[slice]:
+        """The envs that act together.
+
+        With few cores, one half acts on a single thread while the other half emulates, so no core
+        waits. With more cores, or a GPU, acting for all at once is quicker.
+        """
+        count = len(self.envs)
+        if self._network.device.type == "cpu" and 1 < torch.get_num_threads() < min(4, count):
+            return [slice(0, count // 2), slice(count // 2, count)]
+        return [slice(0, count)]
+
+    def _gumbel_noise(self) -> Tensor:
+        """Drawn on the CPU, so that a run's random state can move between devices."""
+        noise = torch.empty(self._length, len(self.envs), self._network.actions)
+        noise.exponential_(generator=self._generator).clamp_(min=1e-20)
+        return -noise.log().to(self._network.device)
+
+    def _observe(self, group: slice) -> Tensor:
+        staging = self._staging[group]
+        np.stack([env.observation for env in self.envs[group]], out=staging.numpy())
+        return self._network.trunk.pack(staging.to(self._network.device, non_blocking=True))
+
+    def _act(self, observations: Tensor, noise: Tensor) -> Decision:
+        if self._network.shared:
+            log_probs, values = self._network(observations)
+        else:
+            log_probs, values = self._network.log_probs(observations), None
+        return Decision((log_probs + noise).argmax(-1), log_probs, values)
+
+    def _receive(self, step: int, group: slice, outcomes: _Outcomes) -> None:
+        for index in range(group.start, group.stop):
+            outcome = self.envs[index].receive()
+            ended = outcome.terminated or outcome.truncated
+            outcomes.rewards[step, index] = outcome.reward
+            outcomes.terminated[step, index] = outcome.terminated
+            outcomes.ended[step, index] = ended
+            outcomes.episode_steps[step, index] = self.episode_steps[index]
+            self.episode_steps[index] = 0 if ended else self.episode_steps[index] + 1
+            if outcome.final_observation is not None:
+                row = step * len(self.envs) + index
+                outcomes.final_observations[row] = outcome.final_observation
+            if outcome.game is not None:
+                outcomes.games.append(((step + 1) * len(self.envs), outcome.game))
+
+    def _assemble(self, decisions: list[Decision], outcomes: _Outcomes) -> Batch:
+        network, envs = self._network, len(self.envs)
+        observations = self._observations.flatten(0, 1)
+        acted = [decision.values for decision in decisions if decision.values is not None]
+        values = torch.cat(acted) if acted else network.batch_values(observations)
+
+        next_values = torch.cat([values[envs:], network.batch_values(self._observe(slice(None)))])
+        if outcomes.final_observations:
+            finals = torch.from_numpy(np.stack(list(outcomes.final_observations.values())))
+            final_values = network.batch_values(network.trunk.pack(finals.to(network.device)))
+            next_values[list(outcomes.final_observations)] = final_values
+
+        def on_device(array: np.ndarray, dtype: torch.dtype = values.dtype) -> Tensor:
+            return torch.as_tensor(array, dtype=dtype, device=network.device)
+
+        errors = td_errors(
+            on_device(outcomes.rewards),
+            values.view(-1, envs),
+            next_values.view(-1, envs),
+            on_device(outcomes.terminated, torch.bool),
+            self._gamma,
+        )
+        ended = on_device(outcomes.ended, torch.bool)
+        advantages = generalized_advantages(errors, ended, self._gamma, self._gae_lambda)
+        return Batch(
+            observations=observations,
+            actions=torch.cat([decision.actions for decision in decisions]),
+            log_probs=torch.cat([decision.log_probs for decision in decisions]),
+            values=values,
+            td_errors=errors.flatten(),
+            advantages=advantages.flatten(),
+            episode_steps=on_device(outcomes.episode_steps).flatten(),
+            envs=envs,
+        )

@@ -1,0 +1,1 @@
+"""A run: its settings, its folder, its checkpoints and its W&B mirror."""

@@ -1,0 +1,57 @@
+"""The base class and the value types of every group of settings."""
+
+import re
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+
+_COUNT = re.compile(r"(\d{1,3}(?:,\d{3})+|\d+(?:\.\d*)?(?:e\+?\d{1,2})?) ?([kmb]?)")
+_SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
+
+
+def parse_count(value: Any) -> Any:
+    """Read 10M, 300k, 1e7, 10_000_000 and 10,000,000 as whole numbers."""
+    if not isinstance(value, str):
+        return value
+    match = _COUNT.fullmatch(value.strip().lower().replace("_", ""))
+    if match:
+        number = Decimal(match[1].replace(",", "")) * _SUFFIXES[match[2]]
+        if number == int(number):
+            return int(number)
+    raise ValueError(f"expected a positive whole number such as 500000, 500k or 1e7, got {value!r}")
+
+
+def _split_commas(value: Any) -> Any:
+    if isinstance(value, str):
+        return [word.strip() for word in value.split(",") if word.strip()]
+    return value
+
+
+Count = Annotated[int, Field(ge=1, le=10**12), BeforeValidator(parse_count)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Words = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+
+
+class Settings(BaseModel):
+    """Typed, immutable settings. A field's docstring is its `--help` text."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_booleans_as_numbers(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+            raise ValueError(f"{str(value).lower()} is not a value that this setting takes")
+        return value
+
+    def resolve(self, **defaults: Any) -> None:
+        """For validators: fill in defaults that depend on other settings."""
+        self.__dict__.update(defaults)

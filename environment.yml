@@ -1,0 +1,11 @@
+# From the root of the checkout: conda env create -f environment.yml
+name: atari-empi
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - --constraint constraints.txt
+      - --editable .
