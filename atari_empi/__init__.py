@@ -1,1 +1,28 @@
 """Atari agents trained with Easy Monotonic Policy Iteration, beside TRPO and PPO."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from atari_empi.analysis.evaluation import evaluate
+    from atari_empi.analysis.report import report
+    from atari_empi.api import train
+    from atari_empi.errors import UserError
+    from atari_empi.runs.folder import RunFolder
+
+__all__ = ["RunFolder", "UserError", "evaluate", "report", "train"]
+
+_HOMES = {
+    "RunFolder": "runs.folder",
+    "UserError": "errors",
+    "evaluate": "analysis.evaluation",
+    "report": "analysis.report",
+    "train": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that the command line can set its signal handlers at once.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return resolve_name(f"{__name__}.{_HOMES[name]}:{name}")

@@ -83,7 +83,10 @@ class Descent:
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._max_grad_norm)
         self._optimizer.step()
-        return {**{name: term.detach() for name, term in terms.items()}, "optimizer/grad_norm": norm}
+        return {
+            **{name: term.detach() for name, term in terms.items()},
+            "optimizer/grad_norm": norm,
+        }
 
     def state_dict(self) -> dict[str, Any]:
         return {"moments": self._optimizer.state_dict()["state"]}

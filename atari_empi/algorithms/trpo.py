@@ -116,6 +116,8 @@ class TRPO(Algorithm):
             gradient,
             settings.cg_iterations,
         )
+        # Damping steadies the direction only. Left in the length, it would keep KL far below δ.
+        curvature -= settings.cg_damping * direction.dot(direction).item()
         return direction * math.sqrt(2 * settings.max_kl / curvature) if curvature > 0 else None
 
     def _line_search(self, batch: Batch, advantages: Tensor, step: Tensor) -> Update:

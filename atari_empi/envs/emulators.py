@@ -136,6 +136,9 @@ def _wrap(env: gymnasium.Env, name: str) -> gymnasium.Env:
         wrapped = pkgutil.resolve_name(name)(env)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise UserError(f"wrappers: cannot apply {name!r}: {error}") from error
-    if (wrapped.observation_space, wrapped.action_space) != (env.observation_space, env.action_space):
+    if (wrapped.observation_space, wrapped.action_space) != (
+        env.observation_space,
+        env.action_space,
+    ):
         raise UserError(f"wrappers: {name!r} must keep the observation and action spaces")
     return wrapped

@@ -32,12 +32,14 @@ def place(config: Config) -> Placement:
     frames = config.batch_size * torch.Size(OBSERVATION_SHAPE).numel()
     samples = config.algorithm_settings.largest_pass(config.batch_size)
     activations = samples * TRUNKS[config.network].training_bytes
-    limit = hardware.memory_limit(device)
-    if frames + activations > limit:
-        culprit = "envs × rollout-steps" if frames > activations else f"{config.algo}.minibatch-size"
+    needed, limit = frames + activations, hardware.memory_limit(device)
+    if needed > limit:
+        culprit = (
+            "envs × rollout-steps" if frames > activations else f"{config.algo}.minibatch-size"
+        )
         raise UserError(
             f"{culprit}: a batch of {config.batch_size:,} steps needs about "
-            f"{(frames + activations) / 1e9:,.1f} GB, and the {device.type} has {limit / 1e9:,.1f} GB"
+            f"{needed / 1e9:,.1f} GB, and the {device.type} has {limit / 1e9:,.1f} GB"
         )
     threads = config.threads or len(hardware.usable_cores())
     return Placement(device, hardware.choose_dtype(config.precision, device), threads)

@@ -1,0 +1,50 @@
+"""Training from Python; `atari-empi train` is a thin layer over this."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from atari_empi.errors import UserError
+from atari_empi.runs import restart
+from atari_empi.runs.folder import RunFolder
+from atari_empi.runs.mirror import Mirror
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    out: Path | str,
+    *,
+    on_iteration: Callable[[dict[str, Any]], None] = lambda metrics: None,
+    should_stop: Callable[[], bool] = lambda: False,
+    **settings: Any,
+) -> RunFolder:
+    """Train into the folder `out`, or continue the run that is there.
+
+    `settings` are those of docs/settings.md, with groups as dictionaries: `empi={"scale": 0.01}`.
+    `on_iteration` gets each iteration's metrics. Once `should_stop` returns true, the run is saved
+    and this returns. A bad setting raises UserError before anything is written.
+    """
+    folder = RunFolder(out)
+    config = restart.config_for(folder, settings)
+    if restart.is_finished(folder, config):
+        log.info("%s has already reached %s steps", folder.path, f"{config.steps:,}")
+        return folder
+    if folder.is_locked():
+        raise UserError(f"{folder.path} is being written by another process")
+
+    def send_results(mirror: Mirror) -> None:
+        if config.wandb.checkpoint:
+            mirror.send_checkpoint(folder.checkpoint_file)
+        if config.wandb.video:
+            from atari_empi.analysis.evaluation import record_video
+
+            video = folder.path / "video.webm"
+            record_video(folder, video)
+            mirror.send_video(video)
+
+    from atari_empi.runs.session import Session
+
+    Session(folder, settings, should_stop).run(on_iteration, send_results)
+    return folder

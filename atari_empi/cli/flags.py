@@ -1,0 +1,49 @@
+"""A flag for every setting. Values stay text here; the settings themselves validate them."""
+
+import argparse
+import typing
+from typing import Any, Literal
+
+from pydantic.fields import FieldInfo
+
+from atari_empi.runs.parsing import setting_fields, spelled
+
+
+def choices(field: FieldInfo) -> tuple[str, ...]:
+    if field.annotation is bool:
+        return ("true", "false")
+    for kind in (field.annotation, *typing.get_args(field.annotation)):
+        if typing.get_origin(kind) is Literal:
+            return typing.get_args(kind)
+    return ()
+
+
+def explanation(field: FieldInfo) -> str:
+    return " ".join(str(field.description).split())
+
+
+def default_text(field: FieldInfo) -> str:
+    """The default as a user would type it; empty where the explanation gives it."""
+    return "" if field.default in (None, ()) else str(field.default).lower()
+
+
+def add_setting_flags(parser: argparse.ArgumentParser) -> None:
+    groups: dict[str, Any] = {}
+    for name, field in setting_fields().items():
+        title = f"{name.rpartition('.')[0] or 'run'} settings"
+        if title not in groups:
+            groups[title] = parser.add_argument_group(title)
+        default = default_text(field)
+        text = explanation(field) + (f" (default: {default})" if default else "")
+        groups[title].add_argument(
+            f"--{spelled(name)}",
+            dest=name,
+            default=argparse.SUPPRESS,
+            metavar="|".join(choices(field)) or "VALUE",
+            help=text.replace("%", "%%"),
+            **({"nargs": "?", "const": "true"} if field.annotation is bool else {}),
+        )
+
+
+def given_settings(arguments: argparse.Namespace) -> dict[str, str]:
+    return {name: value for name, value in vars(arguments).items() if name in setting_fields()}

@@ -1,0 +1,60 @@
+"""Files that survive a kill at any moment."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from atari_empi.errors import UserError
+
+_TAIL_BYTES = 2**15
+
+
+def write_atomically(path: Path, data: bytes, keep_old_as: Path | None = None) -> None:
+    """Write beside `path`, then rename, so that readers only ever see a whole file."""
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if keep_old_as and path.exists():
+            path.replace(keep_old_as)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
+
+
+def parse_object(text: bytes, where: object) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except ValueError as error:
+        raise UserError(f"{where} is damaged: {error}") from error
+    if not isinstance(value, dict):
+        raise UserError(f"{where} is damaged: it is not a JSON object")
+    return value
+
+
+def read_lines(path: Path) -> Iterator[dict[str, Any]]:
+    """The objects of a JSON Lines file, without a last line that is torn or still being written."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if line.endswith(b"\n"):
+                yield parse_object(line, f"line {number} of {path}")
+
+
+def read_last_line(path: Path) -> dict[str, Any]:
+    """The last whole object of a JSON Lines file, or an empty one."""
+    if not path.exists():
+        return {}
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+        lines = file.read().split(b"\n")[:-1]
+    return parse_object(lines[-1], f"the last line of {path}") if lines else {}

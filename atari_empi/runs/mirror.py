@@ -1,0 +1,122 @@
+"""Weights & Biases, as a mirror of the run folder."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from atari_empi.algorithms import ALGORITHMS
+from atari_empi.runs.folder import Manifest, RunFolder
+
+log = logging.getLogger(__name__)
+
+DEFAULT_PROJECT = "atari-empi"
+INIT_SECONDS = 30
+FINISH_SECONDS = 10
+
+
+def choose_mode(requested: str | None = None) -> str:
+    """The setting, else W&B's own, else online only for a user who is logged in. No traffic."""
+    import wandb
+
+    # W&B's crash reports would leave the machine even from an offline run.
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    mode = requested or os.environ.get("WANDB_MODE") or wandb.setup().settings.mode
+    if mode in ("offline", "dryrun", "disabled"):
+        return "disabled" if mode == "disabled" else "offline"
+    return "online" if wandb.login(prompt=False, verify=False) else "offline"
+
+
+def open_run(folder: RunFolder, manifest: Manifest, mode: str, **settings: Any) -> Any:
+    """The one W&B run behind all of this folder's restarts."""
+    import wandb
+
+    config = manifest.config
+    ours = {"silent": True, "console": "off", "init_timeout": INIT_SECONDS, **settings}
+    unset = {key: value for key, value in ours.items() if f"WANDB_{key.upper()}" not in os.environ}
+    run = wandb.init(
+        id=manifest.wandb_id,
+        resume="allow" if mode == "online" else None,
+        mode=mode,  # type: ignore[arg-type]
+        dir=os.environ.get("WANDB_DIR") or folder.path,
+        name=os.environ.get("WANDB_NAME") or folder.path.resolve().name,
+        project=config.wandb.project or os.environ.get("WANDB_PROJECT") or DEFAULT_PROJECT,
+        entity=config.wandb.entity,
+        group=config.wandb.group,
+        tags=config.wandb.tags or None,
+        config=config.model_dump(mode="json", exclude={"wandb", *ALGORITHMS} - {config.algo}),
+        allow_val_change=True,
+        reinit="create_new",
+        settings=wandb.Settings(**unset),
+    )
+    run.define_metric("steps")
+    run.define_metric("*", step_metric="steps")
+    return run
+
+
+def catch_up(run: Any, folder: RunFolder) -> int:
+    """Send an online run the iterations that the server lacks, and return how many there were."""
+    on_server = run.summary.get("iteration", 0)
+    missing = [metrics for metrics in folder.metrics() if metrics["iteration"] > on_server]
+    for metrics in missing:
+        run.log(metrics)
+    return len(missing)
+
+
+class Mirror:
+    """Follows a run as it trains. Whatever goes wrong in W&B is a warning, and ends the mirror."""
+
+    def __init__(self, folder: RunFolder, manifest: Manifest) -> None:
+        self.mode = "disabled"
+        self._run: Any = None
+        self._on_server = 0
+        if "disabled" in (manifest.config.wandb.mode or os.environ.get("WANDB_MODE", "")):
+            return
+        with self._guard("connect"):
+            self._open(folder, manifest, choose_mode(manifest.config.wandb.mode))
+        if self.mode == "online":
+            log.info("W&B: %s", self._run.url)
+
+    def _open(self, folder: RunFolder, manifest: Manifest, mode: str) -> None:
+        run = open_run(folder, manifest, mode, finish_timeout=FINISH_SECONDS)
+        self._run, self.mode = run, mode
+        if mode == "online":
+            # After a kill the server can be ahead of the checkpoint as well as behind it.
+            self._on_server = run.summary.get("iteration", 0)
+            catch_up(run, folder)
+
+    def log(self, metrics: dict[str, Any]) -> None:
+        if self.mode != "disabled" and metrics["iteration"] > self._on_server:
+            with self._guard("log"):
+                self._run.log(metrics)
+
+    def send_video(self, path: Path) -> None:
+        if self.mode != "disabled":
+            import wandb
+
+            with self._guard("send the video"):
+                self._run.log({"video": wandb.Video(str(path), format="webm")})
+
+    def send_checkpoint(self, path: Path) -> None:
+        if self.mode != "disabled":
+            with self._guard("send the checkpoint"):
+                self._run.log_artifact(str(path), name=f"checkpoint-{self._run.id}", type="model")
+
+    def finish(self, failed: bool) -> None:
+        if self._run is not None:
+            with self._guard("finish"):
+                self._run.finish(exit_code=int(failed))
+
+    @contextlib.contextmanager
+    def _guard(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.mode = "disabled"
+            log.warning(
+                "W&B could not %s (%s). The run folder has everything; `atari-empi sync` sends it.",
+                action,
+                str(error) or type(error).__name__,
+            )

@@ -1,0 +1,61 @@
+"""Which code and packages a run was started with."""
+
+import hashlib
+import json
+import platform
+import subprocess
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from atari_empi.runs.config import flatten
+
+_PACKAGE_ROOT = Path(__file__).parents[1]
+_PACKAGES = (
+    "atari-empi",
+    "torch",
+    "ale-py",
+    "gymnasium",
+    "numpy",
+    "opencv-python-headless",
+    "wandb",
+)
+
+
+def git_commit() -> str | None:
+    """The checkout's commit, or the one that pip installed from a git URL."""
+    if (_PACKAGE_ROOT.parent / ".git").exists():
+        try:
+            git = ["git", "-C", str(_PACKAGE_ROOT), "rev-parse", "HEAD"]
+            return subprocess.run(git, capture_output=True, text=True, check=True).stdout.strip()
+        except (OSError, subprocess.CalledProcessError):
+            return None
+    origin = json.loads(metadata.distribution("atari-empi").read_text("direct_url.json") or "{}")
+    return origin.get("vcs_info", {}).get("commit_id")
+
+
+def source_digest() -> str:
+    """Changes with any edit to the package, committed or not."""
+    sources = b"".join(path.read_bytes() for path in sorted(_PACKAGE_ROOT.rglob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:12]
+
+
+def describe_launch(steps: int, **placement: Any) -> dict[str, Any]:
+    versions = {
+        name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)
+    }
+    return {
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "steps": steps,
+        "git_commit": git_commit(),
+        "source_digest": source_digest(),
+        "packages": {"python": platform.python_version(), **versions},
+        **placement,
+    }
+
+
+def differences(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    """One "name: old -> new" for each value that is not the same."""
+    old, new = flatten(before), flatten(after)
+    return [f"{key}: {old[key]} -> {new[key]}" for key in new if old.get(key, new[key]) != new[key]]
