@@ -1,5 +1,6 @@
 """Layers with float32 weights that compute in their input's dtype."""
 
+import functools
 import math
 import platform
 from collections.abc import Callable
@@ -90,10 +91,15 @@ class Conv(Layer):
         weight, bias = self.cast(dtype)
         dilation, groups = (1, 1), 1
         geometry = (self.padding, self.stride, dilation, groups)
-        packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry)
         activation = "relu" if self.relu else "none"
+
+        # The best layout depends on the input's shape, and a wrong one is redone at every call.
+        @functools.cache
+        def packed(shape: torch.Size) -> Tensor:
+            return torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, shape)
+
         return lambda inputs: torch.ops.mkldnn._convolution_pointwise(
-            inputs, packed, bias, *geometry, activation, [], ""
+            inputs, packed(inputs.shape), bias, *geometry, activation, [], ""
         )
 
 
