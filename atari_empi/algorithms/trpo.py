@@ -40,7 +40,7 @@ class TRPOSettings(AlgorithmSettings):
     """δ: the largest mean KL divergence that a step may have."""
     cg_iterations: Count = 10
     """Conjugate-gradient iterations."""
-    cg_damping: NonNegative = 0.1
+    cg_damping: NonNegative = 0.01
     """Added to the Fisher matrix's diagonal."""
     fisher_fraction: float = Field(0.2, gt=0, le=1)
     """The share of the batch behind the Fisher-vector products."""
