@@ -1,12 +1,15 @@
 """A flag for every setting. Values stay text here; the settings themselves validate them."""
 
 import argparse
+import contextlib
 import typing
+from collections.abc import Callable
 from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
 
 from atari_empi.runs.parsing import setting_fields, spelled
+from atari_empi.settings import parse_count
 
 
 def choices(field: FieldInfo) -> tuple[str, ...]:
@@ -47,3 +50,15 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, str]:
     return {name: value for name, value in vars(arguments).items() if name in setting_fields()}
+
+
+def whole_number(least: int, most: int) -> Callable[[str], int]:
+    """An argparse type that reads counts as the settings do."""
+
+    def read(text: str) -> int:
+        with contextlib.suppress(ValueError):
+            if least <= (count := parse_count(text)) <= most:
+                return count
+        raise argparse.ArgumentTypeError(f"expected {least:,} to {most:,}, got {text!r}")
+
+    return read

@@ -1,0 +1,28 @@
+"""A value with its 95% confidence interval."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+
+class Interval(NamedTuple):
+    """`low` and `high` are NaN where there is too little data for an interval."""
+
+    value: float
+    low: float = np.nan
+    high: float = np.nan
+
+
+def t_half_width(samples: np.ndarray) -> np.ndarray:
+    """Half the width of Student's 95% interval for the mean over the first axis."""
+    if len(samples) < 2:
+        return np.full(samples.shape[1:], np.nan)
+    return stats.t.ppf(0.975, len(samples) - 1) * samples.std(0, ddof=1) / np.sqrt(len(samples))
+
+
+def mean_interval(samples: ArrayLike) -> Interval:
+    values = np.asarray(samples, dtype=float)
+    mean, reach = float(values.mean()), float(t_half_width(values))
+    return Interval(mean, mean - reach, mean + reach)
