@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from atari_empi.analysis.evaluation import evaluate
-    from atari_empi.analysis.report import report
+    from atari_empi.analysis.reporting import report
     from atari_empi.api import train
     from atari_empi.errors import UserError
     from atari_empi.runs.folder import RunFolder
@@ -16,7 +16,7 @@ _HOMES = {
     "RunFolder": "runs.folder",
     "UserError": "errors",
     "evaluate": "analysis.evaluation",
-    "report": "analysis.report",
+    "report": "analysis.reporting",
     "train": "api",
 }
 

@@ -8,7 +8,6 @@ from typing import Any
 from atari_empi.errors import UserError
 from atari_empi.runs import restart
 from atari_empi.runs.folder import RunFolder
-from atari_empi.runs.mirror import Mirror
 
 log = logging.getLogger(__name__)
 
@@ -34,17 +33,13 @@ def train(
     if folder.is_locked():
         raise UserError(f"{folder.path} is being written by another process")
 
-    def send_results(mirror: Mirror) -> None:
-        if config.wandb.checkpoint:
-            mirror.send_checkpoint(folder.checkpoint_file)
+    def on_finish() -> None:
         if config.wandb.video:
-            from atari_empi.analysis.evaluation import record_video
+            from atari_empi.analysis.video import record_video
 
-            video = folder.path / "video.webm"
-            record_video(folder, video)
-            mirror.send_video(video)
+            record_video(folder.path, folder.video_file)
 
     from atari_empi.runs.session import Session
 
-    Session(folder, settings, should_stop).run(on_iteration, send_results)
+    Session(folder, settings, should_stop).run(on_iteration, on_finish)
     return folder

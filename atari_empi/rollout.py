@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -30,17 +29,22 @@ class Decision(NamedTuple):
     values: Tensor | None
     """None with a separate critic, which is cheaper to run once over the whole batch."""
 
+    def clone(self) -> "Decision":
+        """A CUDA graph overwrites its outputs at the next step."""
+        values = None if self.values is None else self.values.clone()
+        return Decision(self.actions.clone(), self.log_probs.clone(), values)
 
-@dataclass
+
 class _Outcomes:
     """What the envs answered, as (time, envs) arrays on the host."""
 
-    rewards: np.ndarray
-    terminated: np.ndarray
-    ended: np.ndarray
-    episode_steps: np.ndarray
-    final_observations: dict[int, np.ndarray] = field(default_factory=dict)
-    games: list[tuple[int, Game]] = field(default_factory=list)
+    def __init__(self, length: int, envs: int) -> None:
+        self.rewards = np.zeros((length, envs))
+        self.terminated = np.zeros((length, envs), bool)
+        self.ended = np.zeros((length, envs), bool)
+        self.episode_steps = np.zeros((length, envs), int)
+        self.final_observations: dict[int, np.ndarray] = {}
+        self.games: list[tuple[int, Game]] = []
 
 
 class Collector:
@@ -73,8 +77,7 @@ class Collector:
 
     def collect(self) -> Rollout:
         """The batch's observations are a buffer that the next call overwrites."""
-        shape = (self._length, len(self.envs))
-        outcomes = _Outcomes(*(np.zeros(shape, dtype) for dtype in (float, bool, bool, int)))
+        outcomes = _Outcomes(self._length, len(self.envs))
         noise = self._gumbel_noise()
         groups = self._groups()
         decisions: list[Decision] = []
@@ -89,7 +92,7 @@ class Collector:
                     observations = self._observations[step, group].copy_(self._observe(group))
                     decision = self._decide(observations, noise[step, group])
                     actions = decision.actions.tolist()  # the step's one host sync
-                    decisions.append(Decision(*(x if x is None else x.clone() for x in decision)))
+                    decisions.append(decision.clone())
                     acting_seconds += time.perf_counter() - started
                     for env, action in zip(self.envs[group], actions, strict=True):
                         env.send(action)

@@ -130,7 +130,7 @@ class TRPO(Algorithm):
             kl = bounds.kl_divergence(batch.log_probs, new).mean().item()
             gain = bounds.sampled_gains(batch.log_probs, new, batch.actions, advantages).mean()
             if kl <= self.settings.max_kl and gain > 0:
-                return Update(_outcome(backtracks, fraction), new)
+                return Update(_outcome(backtracks, fraction, kl), new)
             # KL is nearly quadratic in the step, so an overshoot says how far to come back.
             overshoot = kl / self.settings.max_kl
             fraction *= max(0.1, 0.95 / math.sqrt(overshoot)) if overshoot > 1 else 0.5
@@ -156,8 +156,11 @@ class TRPO(Algorithm):
         self.descent.load_state_dict(state)
 
 
-def _outcome(backtracks: int, fraction: float, skipped: bool = False) -> dict[str, float]:
+def _outcome(
+    backtracks: int, fraction: float, kl: float = 0.0, skipped: bool = False
+) -> dict[str, float]:
     return {
+        "trpo/kl": kl,
         "trpo/backtracks": backtracks,
         "trpo/step_fraction": fraction,
         "trpo/skipped": int(skipped),

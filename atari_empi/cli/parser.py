@@ -4,7 +4,7 @@ import argparse
 import re
 from collections.abc import Sequence
 
-from atari_empi.cli import train, verify
+from atari_empi.cli import analysis, sweep, train, verify
 from atari_empi.errors import UserError
 from atari_empi.runs.parsing import dotted_settings, spelled
 
@@ -16,7 +16,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         "could have cost.",
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command")
-    for module in (train, verify):
+    for module in (train, verify, sweep, analysis):
         module.add_commands(commands)
 
     split = words.index("--") if "--" in words else len(words)

@@ -1,7 +1,7 @@
 """The two back ends. Each runs one game and reports what happened, with no learning rules."""
 
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, SupportsFloat
 
 import ale_py
@@ -89,10 +89,28 @@ class _PointCounter(gymnasium.Wrapper):
         return outcome
 
 
+class _Camera(gymnasium.Wrapper):
+    def __init__(self, env: ale_py.AtariEnv, on_screen: Callable[[np.ndarray], None]) -> None:
+        super().__init__(env)
+        self._ale, self._on_screen = env.ale, on_screen
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        outcome = self.env.step(action)
+        self._on_screen(self._ale.getScreenRGB())
+        return outcome
+
+
 class GymnasiumEmulator:
     """The standard wrapper stack, with the user's `module:callable` wrappers on the outside."""
 
-    def __init__(self, game: str, rules: Rules, wrappers: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        game: str,
+        rules: Rules,
+        wrappers: Sequence[str] = (),
+        on_screen: Callable[[np.ndarray], None] | None = None,
+    ) -> None:
+        """`on_screen` is shown every frame in colour, the skipped ones too."""
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self._atari = ale_py.AtariEnv(
             game,
@@ -103,8 +121,9 @@ class GymnasiumEmulator:
             max_num_frames_per_episode=rules.max_frames,
         )
         self.action_names = self._atari.get_action_meanings()
+        raw = _Camera(self._atari, on_screen) if on_screen else self._atari
         frames: gymnasium.Env = gymnasium.wrappers.AtariPreprocessing(
-            self._atari, noop_max=rules.max_noops, frame_skip=FRAME_SKIP, screen_size=_WIDTH
+            raw, noop_max=rules.max_noops, frame_skip=FRAME_SKIP, screen_size=_WIDTH
         )
         self._counter = _PointCounter(
             gymnasium.wrappers.FrameStackObservation(frames, _STACK, padding_type="zero")
@@ -125,10 +144,6 @@ class GymnasiumEmulator:
         observation, reward, over, out_of_time, _ = self._env.step(self._action)
         lives = self._atari.ale.lives()
         return Frame(observation, lives, float(reward), self._counter.points, over, out_of_time)
-
-    def screen(self) -> np.ndarray:
-        """The full-size RGB screen."""
-        return self._atari.ale.getScreenRGB()
 
 
 def _wrap(env: gymnasium.Env, name: str) -> gymnasium.Env:

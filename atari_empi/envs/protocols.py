@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 FRAME_SKIP = 4
+MAX_FRAMES = 108_000
 OBSERVATION_SHAPE = (4, 84, 84)
 
 
@@ -13,7 +14,7 @@ class Rules:
     max_noops: int
     life_ends_episode: bool
     fire_to_serve: bool
-    max_frames: int = 108_000
+    max_frames: int = MAX_FRAMES
 
 
 PROTOCOLS = {

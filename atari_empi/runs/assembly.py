@@ -1,5 +1,6 @@
 """From a Config to the objects that train."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -49,6 +50,16 @@ def make_emulator(config: Config, rules: Rules) -> Emulator:
     if config.backend == "gymnasium":
         return GymnasiumEmulator(config.game, rules, config.wrappers)
     return NativeEmulator(config.game, rules)
+
+
+def check_can_run(configs: Iterable[Config]) -> None:
+    """Raise what starting each of these runs on this machine would."""
+    tried = set()
+    for config in configs:
+        place(config)
+        if config.wrappers and config.wrappers not in tried:
+            make_emulator(config, PROTOCOLS[config.protocol])
+            tried.add(config.wrappers)
 
 
 def make_envs(config: Config) -> list[AtariEnv]:

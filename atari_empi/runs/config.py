@@ -147,7 +147,7 @@ else:
 
 def flatten(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """{"empi": {"scale": 1}} becomes {"empi.scale": 1}."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tables.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 from atari_empi.errors import UserError
 
 _TAIL_BYTES = 2**15
@@ -32,7 +34,7 @@ def write_json(path: Path, value: Any) -> None:
 
 def parse_object(text: bytes, where: object) -> dict[str, Any]:
     try:
-        value = json.loads(text)
+        value = from_json(text)  # twice as fast as json.loads, which a large report needs
     except ValueError as error:
         raise UserError(f"{where} is damaged: {error}") from error
     if not isinstance(value, dict):
@@ -50,11 +52,18 @@ def read_lines(path: Path) -> Iterator[dict[str, Any]]:
                 yield parse_object(line, f"line {number} of {path}")
 
 
-def read_last_line(path: Path) -> dict[str, Any]:
-    """The last whole object of a JSON Lines file, or an empty one."""
-    if not path.exists():
-        return {}
+def _tail(path: Path) -> bytes:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
-        lines = file.read().split(b"\n")[:-1]
+        return file.read()
+
+
+def read_last_line(path: Path) -> dict[str, Any]:
+    """The last whole object of a JSON Lines file, or an empty one."""
+    lines = _tail(path).split(b"\n")[:-1] if path.exists() else []
     return parse_object(lines[-1], f"the last line of {path}") if lines else {}
+
+
+def last_text_line(path: Path) -> str:
+    """The end of a log, which is where a program says why it died."""
+    return _tail(path).decode(errors="replace").strip().rpartition("\n")[2]

@@ -57,6 +57,7 @@ class RunFolder:
         self.episodes_file = self.path / "episodes.jsonl"
         self.checkpoint_file = self.path / "checkpoint.pt"
         self.previous_checkpoint_file = self.path / "checkpoint.previous.pt"
+        self.video_file = self.path / "video.webm"
         self._lock_file = self.path / "writer.lock"
 
     def exists(self) -> bool:

@@ -4,10 +4,10 @@ import contextlib
 import logging
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from atari_empi.algorithms import ALGORITHMS
+from atari_empi.errors import UserError
 from atari_empi.runs.folder import Manifest, RunFolder
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,11 @@ def choose_mode(requested: str | None = None) -> str:
     if mode in ("offline", "dryrun", "disabled"):
         return "disabled" if mode == "disabled" else "offline"
     return "online" if wandb.login(prompt=False, verify=False) else "offline"
+
+
+def require_online() -> None:
+    if choose_mode() != "online":
+        raise UserError("W&B is offline: run `wandb login`, and unset WANDB_MODE for this command")
 
 
 def open_run(folder: RunFolder, manifest: Manifest, mode: str, **settings: Any) -> Any:
@@ -65,6 +70,20 @@ def catch_up(run: Any, folder: RunFolder) -> int:
     return len(missing)
 
 
+def send_results(run: Any, folder: RunFolder) -> None:
+    """Send a finished run's video and checkpoint, where asked for, unless already there."""
+    import wandb
+
+    wanted, steps = folder.manifest().config.wandb, folder.status().saved_steps
+    if not (wanted.video or wanted.checkpoint) or run.summary.get("results_at_steps") == steps:
+        return
+    if wanted.video and folder.video_file.exists():
+        run.log({"steps": steps, "video": wandb.Video(str(folder.video_file), format="webm")})
+    if wanted.checkpoint:
+        run.log_artifact(str(folder.checkpoint_file), name=f"checkpoint-{run.id}", type="model")
+    run.summary["results_at_steps"] = steps
+
+
 class Mirror:
     """Follows a run as it trains. Whatever goes wrong in W&B is a warning, and ends the mirror."""
 
@@ -76,13 +95,12 @@ class Mirror:
             return
         with self._guard("connect"):
             self._open(folder, manifest, choose_mode(manifest.config.wandb.mode))
-        if self.mode == "online":
-            log.info("W&B: %s", self._run.url)
 
     def _open(self, folder: RunFolder, manifest: Manifest, mode: str) -> None:
         run = open_run(folder, manifest, mode, finish_timeout=FINISH_SECONDS)
         self._run, self.mode = run, mode
         if mode == "online":
+            log.info("W&B: %s", run.url)
             # After a kill the server can be ahead of the checkpoint as well as behind it.
             self._on_server = run.summary.get("iteration", 0)
             catch_up(run, folder)
@@ -92,17 +110,10 @@ class Mirror:
             with self._guard("log"):
                 self._run.log(metrics)
 
-    def send_video(self, path: Path) -> None:
+    def send_results(self, folder: RunFolder) -> None:
         if self.mode != "disabled":
-            import wandb
-
-            with self._guard("send the video"):
-                self._run.log({"video": wandb.Video(str(path), format="webm")})
-
-    def send_checkpoint(self, path: Path) -> None:
-        if self.mode != "disabled":
-            with self._guard("send the checkpoint"):
-                self._run.log_artifact(str(path), name=f"checkpoint-{self._run.id}", type="model")
+            with self._guard("send the results"):
+                send_results(self._run, folder)
 
     def finish(self, failed: bool) -> None:
         if self._run is not None:

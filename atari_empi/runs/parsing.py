@@ -19,7 +19,7 @@ MAX_FILE_BYTES = 2**20
 @functools.cache
 def setting_fields() -> dict[str, FieldInfo]:
     """Every setting, by its dotted name."""
-    fields = {}
+    fields: dict[str, FieldInfo] = {}
     for name, field in Config.model_fields.items():
         if isinstance(field.default, Settings):
             inner = type(field.default).model_fields

@@ -35,7 +35,7 @@ class Session:
     def run(
         self,
         on_iteration: Callable[[dict[str, Any]], None],
-        on_finish: Callable[[Mirror], None],
+        on_finish: Callable[[], None],
     ) -> None:
         try:
             with self.folder.lock(), hardware.torch_threads(self._placement.threads):
@@ -46,7 +46,7 @@ class Session:
             raise UserError(_explain(error, self.folder)) from error
 
     def _run_and_report(
-        self, on_iteration: Callable[[dict[str, Any]], None], on_finish: Callable[[Mirror], None]
+        self, on_iteration: Callable[[dict[str, Any]], None], on_finish: Callable[[], None]
     ) -> None:
         self._saved_steps = self.folder.status().saved_steps
         mirror = None
@@ -58,7 +58,8 @@ class Session:
             finished = self._trainer.steps >= self.config.steps
             self._set_state("finished" if finished else "stopped")
             if finished:
-                on_finish(mirror)
+                on_finish()
+                mirror.send_results(self.folder)
         except Interrupted:
             self._set_state("stopped")
         except Exception as error:

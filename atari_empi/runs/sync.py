@@ -26,8 +26,7 @@ def sync(root: Path) -> Iterator[Synced]:
     folders = [folder for folder in find_runs(root) if folder.metrics_file.exists()]
     if not folders:
         raise UserError(f"there are no runs in {root}")
-    if mirror.choose_mode() != "online":
-        raise UserError("W&B is offline: run `wandb login`, and unset WANDB_MODE for this command")
+    mirror.require_online()
     for folder in folders:
         try:
             yield Synced(folder, _sync_run(folder))
@@ -52,4 +51,6 @@ def _sync_run(folder: RunFolder) -> str:
         x_disable_meta=True,
     ) as run:
         sent = mirror.catch_up(run, folder)
+        if folder.status().state == "finished":
+            mirror.send_results(run, folder)
     return f"sent {sent:,} iterations" if sent else "up to date"

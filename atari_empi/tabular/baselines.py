@@ -45,7 +45,7 @@ def trust_region_step(current: Evaluation, max_kl: float | Tensor = 0.01) -> Ten
 
 
 def _best_at_price(policy: Tensor, gaps: Tensor) -> Tensor:
-    """The maximiser of −Σ π′ · gaps − KL(π ‖ π′), which is π/(u + gaps) for the u that sums to 1."""
+    """The maximiser of −Σ π′ · gaps − KL(π ‖ π′), which is π/(u + gaps) for some offset u."""
     policy = policy.clamp(min=1e-100)
     offset = (policy - gaps).amax(-1, keepdim=True)
     while True:

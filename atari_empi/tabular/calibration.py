@@ -19,11 +19,16 @@ from atari_empi.training import Trainer
 
 ENVS, ROLLOUT_STEPS, GAE_LAMBDA = 8, 128, 0.95
 
-# A table needs far larger steps than a network does. These move the policy about as far per
-# update as the defaults do on Atari.
+# A table shares nothing between states. It needs a larger learning rate than a network, and a
+# state missing from the Fisher subsample would have no curvature at all.
 SETTINGS = {
     "empi": {"learning_rate": 0.02, "minibatch_size": 1024},
-    "trpo": {"critic_learning_rate": 0.02, "minibatch_size": 1024, "max_kl": 0.002},
+    "trpo": {
+        "critic_learning_rate": 0.02,
+        "minibatch_size": 1024,
+        "max_kl": 0.002,
+        "fisher_fraction": 1,
+    },
 }
 
 

@@ -1,0 +1,1 @@
+"""From run folders to results. Everything here reads files, never W&B."""

@@ -1,0 +1,50 @@
+"""Other people's figures. docs/report.md credits each source."""
+
+import csv
+import functools
+from importlib import resources
+from typing import NamedTuple
+
+import numpy as np
+
+FULL_BUDGET = 10_000_000
+CAVEAT = (
+    "Published runs differ from these in more than the algorithm; none of them centres its frames. "
+    "Schulman et al. 2015 trained for 50M (single path) or 200M (vine) simulator steps, which may "
+    "be frames, and Schulman et al. 2017 do not state their stickiness."
+)
+
+
+class Published(NamedTuple):
+    agent: str
+    source: str
+    steps: int | None
+    score: float
+
+
+@functools.cache
+def _table(name: str) -> list[dict[str, str]]:
+    text = resources.files(__package__).joinpath("data", name).read_text(encoding="utf-8")
+    return list(csv.DictReader(text.splitlines()))
+
+
+def human_normalised(game: str, scores: np.ndarray) -> np.ndarray | None:
+    """0 is random play and 1 the human tester. None outside the 57 games that have both."""
+    for row in _table("human_random.csv"):
+        if row["game"] == game:
+            return (scores - float(row["random"])) / (float(row["human"]) - float(row["random"]))
+    return None
+
+
+def published_scores(protocol: str, game: str, near_steps: int) -> list[Published]:
+    """Each source's final score, and its early one where that is within 20% of `near_steps`."""
+    scores = [
+        Published(row["agent"], row["source"], int(row["steps"] or 0) or None, float(row["score"]))
+        for row in _table("published.csv")
+        if (row["protocol"], row["game"]) == (protocol, game)
+    ]
+    return [
+        score
+        for score in scores
+        if not score.steps or score.steps == FULL_BUDGET or abs(score.steps / near_steps - 1) <= 0.2
+    ]

@@ -1,0 +1,162 @@
+"""`atari-empi sweep`, `submit`, `work`, `status` and `sync`."""
+
+import argparse
+import shlex
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from atari_empi import hardware
+from atari_empi.cli.flags import whole_number
+from atari_empi.cli.output import number, print_table
+from atari_empi.errors import UserError
+from atari_empi.runs.parsing import read_toml
+from atari_empi.runs.sync import sync
+from atari_empi.stopping import EXIT_STOPPED
+from atari_empi.sweeps import runner, slurm
+from atari_empi.sweeps.experiment import load_experiment
+from atari_empi.sweeps.folder import SweepFolder
+from atari_empi.sweeps.job_options import job_options
+from atari_empi.sweeps.overview import overview, with_slurm_states
+
+
+def add_commands(commands: Any) -> None:
+    sweep = commands.add_parser("sweep", help="train an experiment's runs on this machine")
+    submit = commands.add_parser(
+        "submit",
+        help="queue an experiment's runs on SLURM",
+        epilog="Any other option, such as --partition=gpu, goes to sbatch.",
+        allow_abbrev=False,
+    )
+    for parser in (sweep, submit):
+        parser.add_argument("file", type=Path, metavar="FILE", help="The experiment, in TOML.")
+        parser.add_argument(
+            "--out",
+            type=Path,
+            metavar="DIR",
+            help="The sweep's folder. (default: runs/FILE's name)",
+        )
+        parser.add_argument("--dry-run", action="store_true", help="Show what would be done.")
+    sweep.add_argument(
+        "--jobs", type=whole_number(1, 1024), default=1, metavar="N", help="Runs at a time."
+    )
+    submit.add_argument(
+        "--site", type=Path, metavar="FILE", help="A [slurm] table that overrides the experiment's."
+    )
+    sweep.set_defaults(run=run_sweep)
+    submit.set_defaults(run=run_submit)
+
+    work = commands.add_parser("work", help="train planned runs side by side, as a SLURM task does")
+    status = commands.add_parser("status", help="show each run's state, progress and score")
+    upload = commands.add_parser("sync", help="upload each run's whole curve to W&B")
+    for parser, run in ((work, run_work), (status, run_status), (upload, run_sync)):
+        parser.add_argument("folder", type=Path, metavar="DIR", help="A folder that holds runs.")
+        parser.set_defaults(run=run)
+    work.add_argument("names", nargs="+", metavar="RUN", help="Names from DIR/planned.")
+
+
+def _sweep_folder(arguments: argparse.Namespace) -> SweepFolder:
+    return SweepFolder(arguments.out or Path("runs", arguments.file.stem))
+
+
+def _tally(states: Iterable[str]) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in Counter(states).most_common())
+
+
+def run_sweep(arguments: argparse.Namespace) -> int:
+    runs, sweep = load_experiment(arguments.file).runs, _sweep_folder(arguments)
+    unfinished = sweep.unfinished(runs)
+    states = {name: "to train" if name in unfinished else "finished" for name in runs}
+    if arguments.dry_run:
+        print_table(("run", "state"), states.items())
+    print(f"{_tally(states.values())} in {sweep.path}", flush=True)
+    if arguments.dry_run or not unfinished:
+        return 0
+    from atari_empi.runs.assembly import check_can_run
+
+    check_can_run(unfinished.values())
+    sweep.write_plan(runs)
+    # Counting the finished runs too keeps each run's threads, and so its record, across restarts.
+    return _train(sweep, list(unfinished), min(arguments.jobs, len(runs)), arguments)
+
+
+def run_work(arguments: argparse.Namespace) -> int:
+    sweep = SweepFolder(arguments.folder)
+    for name in arguments.names:
+        if not sweep.settings_file(name).exists():
+            raise UserError(f"{name} is not planned in {sweep.planned}")
+    return _train(sweep, arguments.names, len(arguments.names), arguments)
+
+
+def _train(
+    sweep: SweepFolder, names: Sequence[str], jobs: int, arguments: argparse.Namespace
+) -> int:
+    gpus = hardware.usable_gpus() if jobs > 1 else []
+    slots = runner.share_out(jobs, hardware.usable_cores(), gpus)
+    outcomes = runner.run_all(sweep, names, slots, arguments.should_stop).values()
+    print(_tally(outcomes))
+    return EXIT_STOPPED if "stopped" in outcomes else int("failed" in outcomes)
+
+
+def run_submit(arguments: argparse.Namespace) -> int:
+    experiment, sweep = load_experiment(arguments.file), _sweep_folder(arguments)
+    tables = [experiment.slurm]
+    if arguments.site:
+        site = read_toml(arguments.site)
+        if list(site) != ["slurm"] or not isinstance(site["slurm"], dict):
+            raise UserError(f"site: {arguments.site} must hold a [slurm] table and nothing else")
+        tables.append(site["slurm"])
+    options = job_options(tables, arguments.sbatch)
+
+    # The queue comes first: a run that leaves it in the meantime is then seen to have finished.
+    queued = slurm.queued_runs(sweep)
+    unfinished = sweep.unfinished(experiment.runs)
+
+    def state(name: str) -> str:
+        if name not in unfinished:
+            return "finished"
+        return "queued or running" if name in queued or sweep.run(name).is_locked() else "to submit"
+
+    states = {name: state(name) for name in experiment.runs}
+    names = [name for name in states if states[name] == "to submit"]
+    arrays = slurm.plan_arrays(sweep, names, options)
+    print(_tally(states.values()), file=sys.stderr)
+    if arguments.dry_run:
+        for array in arrays:
+            print(array.script, end="")
+        if options.arguments:
+            print(f"sbatch would also get: {shlex.join(options.arguments)}", file=sys.stderr)
+        return 0
+    sweep.write_plan(experiment.runs)
+    for array in arrays:
+        job, script = slurm.submit(sweep, array, options)
+        print(f"Submitted job {job}, with {len(array.tasks):,} task(s): {script}")
+    return 0
+
+
+def run_status(arguments: argparse.Namespace) -> int:
+    standings = with_slurm_states(overview(arguments.folder))
+    rows = [
+        (
+            run.name,
+            run.state,
+            f"{run.steps:,}",
+            f"{min(100, 100 * run.steps // run.config.steps)}%" if run.config else "-",
+            number(run.score),
+            " ".join(run.detail.split()),
+        )
+        for run in standings
+    ]
+    print_table(("run", "state", "steps", "done", "score", ""), rows)
+    print(_tally(run.state for run in standings))
+    return 0
+
+
+def run_sync(arguments: argparse.Namespace) -> int:
+    failed = False
+    for result in sync(arguments.folder):
+        print(f"{result.folder.path}: {'FAILED: ' * result.failed}{result.message}", flush=True)
+        failed |= result.failed
+    return int(failed)

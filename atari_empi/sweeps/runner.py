@@ -1,0 +1,117 @@
+"""Training a sweep's runs in child processes, a few at a time."""
+
+import contextlib
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from atari_empi.errors import UserError
+from atari_empi.runs import files
+from atari_empi.runs.folder import Status
+from atari_empi.stopping import EXIT_STOPPED
+from atari_empi.sweeps.folder import SweepFolder
+
+log = logging.getLogger(__name__)
+
+Outcome = Literal["finished", "stopped", "failed", "running elsewhere"]
+
+
+class Slot(NamedTuple):
+    cores: list[int]
+    gpu: str | None
+
+
+def share_out(jobs: int, cores: Sequence[int], gpus: Sequence[str]) -> list[Slot]:
+    """Give each job its own cores where there are enough, and the GPUs in turn."""
+    slots = []
+    for job in range(jobs):
+        first, last = job * len(cores) // jobs, (job + 1) * len(cores) // jobs
+        gpu = gpus[job % len(gpus)] if gpus else None
+        slots.append(Slot(list(cores[first : max(last, first + 1)]), gpu))
+    return slots
+
+
+class _Child:
+    def __init__(self, sweep: SweepFolder, name: str, slot: Slot) -> None:
+        self.name, self.slot = name, slot
+        self._folder = sweep.run(name)
+        self._log = sweep.logs / f"{name}.log"
+        # One inherited id or name would merge the whole sweep into a single W&B run.
+        environment = {
+            k: v for k, v in os.environ.items() if k not in ("WANDB_RUN_ID", "WANDB_NAME")
+        }
+        if slot.gpu is not None:
+            environment["CUDA_VISIBLE_DEVICES"] = slot.gpu
+        command = [sys.executable, "-m", "atari_empi", "train", "--out", str(self._folder.path)]
+        sweep.logs.mkdir(exist_ok=True)
+        with self._log.open("ab") as output:
+            self.process = subprocess.Popen(
+                [*command, "--config", str(sweep.settings_file(name))],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env=environment,
+                preexec_fn=self._pin if hasattr(os, "sched_setaffinity") else None,
+            )
+        log.info("%s: started", name)
+
+    def _pin(self) -> None:
+        os.sched_setaffinity(0, self.slot.cores)
+
+    def conclude(self, stopping: bool) -> Outcome:
+        code = self.process.returncode
+        outcome: Outcome
+        if code == 0:
+            outcome = "finished"
+        elif code == EXIT_STOPPED or (stopping and code < 0):
+            outcome = "stopped"
+        elif self._folder.is_locked():
+            outcome = "running elsewhere"
+        else:
+            self._record_failure(code)
+            return "failed"
+        log.info("%s: %s", self.name, outcome)
+        return outcome
+
+    def _record_failure(self, code: int) -> None:
+        """A child that crashed, or could not start, has not written its own cause."""
+        if code < 0:
+            hint = ", often for want of memory" if code == -signal.SIGKILL else ""
+            cause = f"ended by {signal.Signals(-code).name}{hint}"
+        else:
+            cause = files.last_text_line(self._log).removeprefix("atari-empi: ")
+        log.warning("%s failed: %s (see %s)", self.name, cause, self._log)
+        with contextlib.suppress(OSError, UserError), self._folder.lock():
+            self._folder.write_status(Status("failed", self._folder.status().saved_steps, cause))
+
+
+def run_all(
+    sweep: SweepFolder, names: Sequence[str], slots: Sequence[Slot], should_stop: Callable[[], bool]
+) -> dict[str, Outcome]:
+    """Go on past failures. Once `should_stop`, let the children save, and start no more."""
+    outcomes: dict[str, Outcome] = dict.fromkeys(names, "stopped")
+    waiting, free = deque(names), deque(slots)
+    children: list[_Child] = []
+    try:
+        while (waiting or children) and not should_stop():
+            if waiting and free:
+                children.append(_Child(sweep, waiting.popleft(), free.popleft()))
+                continue
+            time.sleep(0.1)
+            for child in [child for child in children if child.process.poll() is not None]:
+                outcomes[child.name] = child.conclude(should_stop())
+                children.remove(child)
+                free.append(child.slot)
+    finally:
+        for child in children:
+            child.process.terminate()
+        for child in children:
+            child.process.wait()
+            outcomes[child.name] = child.conclude(stopping=True)
+    return outcomes

@@ -1,0 +1,1 @@
+../atari_empi/sweeps/job.sh

@@ -1,0 +1,124 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from atari_empi.envs import atari
+from atari_empi.envs.atari import AtariEnv
+from atari_empi.envs.emulators import Frame, GymnasiumEmulator, NativeEmulator
+from atari_empi.envs.protocols import PROTOCOLS
+from atari_empi.envs.replay import restore_envs, save_envs
+from atari_empi.envs.seeds import MAX_RUN_SEED, evaluation_seeds, training_seeds
+
+CLASSIC, STICKY = PROTOCOLS.values()
+
+
+class ScriptedEmulator:
+    def __init__(self, *frames, action_names=("NOOP", "LEFT")):
+        self.action_names, self.sent = list(action_names), []
+        self._frames = iter(frames)
+
+    def reset(self, seed):
+        return Frame(np.zeros(1), lives=3)
+
+    def send(self, action):
+        self.sent.append(action)
+
+    def receive(self):
+        return next(self._frames)
+
+
+def frame(points=0, lives=3, **ending):
+    return Frame(np.ones(1), lives, points, points, **ending)
+
+
+def play(env, actions):
+    steps = []
+    for action in actions:
+        env.send(int(action))
+        steps.append(env.receive())
+    return steps
+
+
+@pytest.mark.parametrize("rules", [CLASSIC, STICKY])
+def test_the_learner_sees_clipped_rewards_and_the_score_is_raw_and_whole(rules):
+    script = [frame(10), frame(50, lives=2), frame(200, lives=0, game_over=True)]
+    steps = play(AtariEnv(ScriptedEmulator(*script), rules, [0]), [0] * 3)
+    assert [step.reward for step in steps] == [1, 1, 1]
+    assert [step.terminated for step in steps] == [False, rules is CLASSIC, True]
+    assert [step.game for step in steps] == [None, None, (260, 3, False)]
+
+
+def test_a_truncated_games_score_does_not_leak_into_the_next():
+    emulator = ScriptedEmulator(*[frame(10, out_of_time=True)] * 2)
+    for step in play(AtariEnv(emulator, CLASSIC, [0]), [0, 0]):
+        assert (step.game, step.terminated, step.truncated) == ((10, 1, True), False, True)
+        assert step.final_observation == 1
+
+
+def test_fire_serves_after_a_reset_and_a_lost_life():
+    script = [frame(), frame(), frame(lives=2), frame(lives=2), frame(lives=2)]
+    emulator = ScriptedEmulator(*script, action_names=("NOOP", "FIRE"))
+    play(AtariEnv(emulator, CLASSIC, [0]), [0, 0, 0])
+    assert emulator.sent == [1, 0, 0, 1, 0]
+
+
+def test_real_breakout_is_served_five_times_without_the_agent_firing():
+    steps = play(AtariEnv(NativeEmulator("breakout", CLASSIC), CLASSIC, [0]), [0] * 200)
+    end = next(index for index, step in enumerate(steps) if step.game)
+    assert sum(step.terminated for step in steps[: end + 1]) == 5
+
+
+def test_an_action_out_of_range_raises_instead_of_hanging():
+    with pytest.raises(ValueError, match="action 2"):
+        AtariEnv(ScriptedEmulator(), CLASSIC, [0]).send(2)
+
+
+@pytest.mark.parametrize("game", ["breakout", "qbert"])
+def test_the_two_back_ends_show_the_same_pixels(game):
+    rules = dataclasses.replace(CLASSIC, max_noops=0)
+    native, wrapped = (
+        AtariEnv(kind(game, rules), rules, [3]) for kind in (NativeEmulator, GymnasiumEmulator)
+    )
+    for action in np.random.default_rng(0).integers(native.action_count, size=120):
+        np.testing.assert_array_equal(native.observation, wrapped.observation)
+        assert play(native, [action]) == play(wrapped, [action])
+
+
+@pytest.mark.parametrize(
+    ("kind", "game", "rules", "steps_between_seeds"),
+    [
+        (NativeEmulator, "qbert", STICKY, 10_000),
+        (NativeEmulator, "breakout", CLASSIC, 300),
+        (GymnasiumEmulator, "breakout", CLASSIC, 300),
+    ],
+)
+def test_replay_restores_an_env_across_games(kind, game, rules, steps_between_seeds, monkeypatch):
+    monkeypatch.setattr(atari, "STEPS_BETWEEN_SEEDS", steps_between_seeds)
+    original, restored = (AtariEnv(kind(game, rules), rules, range(9)) for _ in range(2))
+    past, future = np.random.default_rng(1).integers(original.action_count, size=(2, 650))
+    assert any(step.game for step in play(original, past))
+    assert (original.seeds_used > 0) == (steps_between_seeds == 300)
+    assert restore_envs([restored], save_envs([original])) == []
+    assert play(original, future[:300]) == play(restored, future[:300])
+    np.testing.assert_array_equal(original.observation, restored.observation)
+
+
+def test_a_replay_that_strays_is_noticed():
+    env = AtariEnv(NativeEmulator("breakout", CLASSIC), CLASSIC, range(9))
+    play(env, [2] * 10)
+    (state,) = save_envs([env])
+    assert restore_envs([env], [state | {"actions": state["actions"] + 1}]) == [0]
+
+
+def test_no_two_runs_or_envs_share_a_seed():
+    seeds = [
+        seed
+        for run in (*range(10), MAX_RUN_SEED)
+        for env in range(8)
+        for purpose in (training_seeds, evaluation_seeds)
+        for seed in purpose(run, env, 8)
+    ]
+    assert len(set(seeds)) == len(seeds) >= 11 * 8 * 2
+    assert min(seeds) >= 0
+    assert max(seeds) < 2**31

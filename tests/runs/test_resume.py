@@ -1,0 +1,182 @@
+import errno
+import json
+import multiprocessing
+import os
+import random
+import shutil
+import time
+
+import pytest
+import torch
+
+from atari_empi import RunFolder, UserError, train
+from atari_empi.runs import files
+from tests.helpers import record_of, steps_of, tiny, wait_until
+
+# Children forked from a server that has imported PyTorch start in no time.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["atari_empi.runs.session", "torch._dynamo"])
+
+
+@pytest.mark.parametrize(
+    ("algo", "protocol", "game"),
+    [
+        ("empi", "classic", "qbert"),
+        ("empi", "sticky", "breakout"),
+        ("trpo", "classic", "breakout"),
+        ("trpo", "sticky", "qbert"),
+        ("ppo", "classic", "breakout"),
+        ("ppo", "sticky", "qbert"),
+    ],
+)
+def test_a_run_killed_at_random_moments_ends_as_an_unbroken_one(tmp_path, algo, protocol, game):
+    settings = tiny(algo=algo, protocol=protocol, game=game, steps=960, checkpoint_every=0.2)
+    settings["center_frames"] = (algo, protocol) == ("empi", "sticky")
+    unbroken, broken = train(tmp_path / "unbroken", **settings), RunFolder(tmp_path / "broken")
+    chance = random.Random(f"{algo}{protocol}")
+    for after in (chance.randrange(64, 320), chance.randrange(400, 640)):
+        process = PROCESSES.Process(target=train, args=[broken.path], kwargs=settings)
+        process.start()
+        wait_until(lambda: steps_of(broken.path) >= after or not process.is_alive())  # noqa: B023
+        time.sleep(chance.uniform(0, 0.1))
+        process.kill()
+        process.join()
+        assert broken.status().state == "killed"
+    train(broken.path, **settings)
+    assert record_of(broken.path) == record_of(unbroken.path)
+    assert list(broken.episodes())
+
+
+def stop_at(folder, steps, **settings):
+    return train(
+        folder, should_stop=lambda: steps_of(folder) >= steps, **tiny(steps=640, **settings)
+    )
+
+
+@pytest.fixture
+def copy(trained, tmp_path):
+    return RunFolder(shutil.copytree(trained.path, tmp_path / "run"))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.path.iterdir()}
+
+
+def test_another_seed_gives_another_record(trained, tmp_path):
+    other = train(tmp_path, **tiny(steps=64, seed=2))
+    assert record_of(other.path)[0][0] != record_of(trained.path)[0][0]
+
+
+def test_more_steps_extend_a_run_as_far_as_its_schedule(trained, tmp_path):
+    train(tmp_path, **tiny(steps=256))
+    train(
+        tmp_path,
+        **tiny(
+            steps=640, checkpoint_every=9, device="auto" if not torch.cuda.is_available() else "cpu"
+        ),
+    )
+    assert record_of(tmp_path) == record_of(trained.path)
+    with pytest.raises(UserError, match="past anneal-steps"):
+        train(tmp_path, **tiny(steps="11M"))
+
+
+def test_a_finished_run_is_left_alone(copy):
+    before = contents(copy)
+    train(copy.path, **tiny(steps=640))
+    train(copy.path, **tiny(steps=64))
+    with pytest.raises(UserError, match=r"gamma: 0.99 -> 0.9\n  empi.scale: 0.015 -> 0.1"):
+        train(copy.path, **tiny(gamma=0.9, **{"empi.scale": 0.1}))
+    assert contents(copy) == before
+
+
+def test_files_without_a_config_are_never_overwritten(copy):
+    copy.config_file.unlink()
+    with pytest.raises(UserError, match=r"without a config\.json"):
+        train(copy.path, **tiny())
+
+
+def test_a_second_writer_is_refused(copy):
+    with copy.lock(), pytest.raises(UserError, match="another process"):
+        train(copy.path, **tiny(steps=1000))
+
+
+def test_changed_packages_are_reported_and_recorded(copy, caplog):
+    stored = json.loads(copy.config_file.read_text())
+    stored["launches"][0]["packages"]["torch"] = "1.0"
+    copy.config_file.write_text(json.dumps(stored))
+    train(copy.path, **tiny(steps=704))
+    assert "packages.torch: 1.0 -> " in caplog.text
+    assert [launch["steps"] for launch in copy.manifest().launches] == [0, 640]
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda run: run.metrics_file.write_text(
+            run.metrics_file.read_text() + '{"iteration": 9, "st'
+        ),
+        lambda run: os.truncate(run.metrics_file, run.metrics_file.stat().st_size - 30),
+        lambda run: os.truncate(run.checkpoint_file, 1000),
+        lambda run: flip_a_bit(run.checkpoint_file),
+    ],
+    ids=["torn line", "short log", "short checkpoint", "flipped bit"],
+)
+def test_damage_costs_at_most_the_last_interval(trained, tmp_path, damage, caplog):
+    caplog.set_level("INFO")
+    run = stop_at(tmp_path, 512, checkpoint_every=1e-9)
+    assert run.status().state == "stopped"
+    damage(run)
+    train(tmp_path, **tiny(steps=640))
+    assert record_of(tmp_path) == record_of(trained.path)
+    assert run.manifest().launches[-1]["steps"] >= 448
+    assert "will be done again" in caplog.text
+
+
+def test_with_no_readable_checkpoint_nothing_is_touched(copy):
+    flip_a_bit(copy.checkpoint_file)
+    flip_a_bit(copy.previous_checkpoint_file)
+    before = record_of(copy.path)
+    with pytest.raises(UserError, match="no checkpoint to continue from"):
+        train(copy.path, **tiny(steps=704))
+    assert record_of(copy.path) == before
+
+
+def test_a_full_disk_in_a_save_keeps_the_checkpoint_before(copy, monkeypatch):
+    real_fsync = os.fsync
+
+    def fsync(descriptor):
+        if os.fstat(descriptor).st_size > 10**6:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        real_fsync(descriptor)
+
+    monkeypatch.setattr(files.os, "fsync", fsync)
+    with pytest.raises(UserError, match=r"No space left.*same command"):
+        train(copy.path, **tiny(steps=704))
+    assert torch.load(copy.checkpoint_file, weights_only=True)["trainer"]["steps"] == 640
+    assert copy.status().state == "failed"
+    assert not list(copy.path.glob("*.partial"))
+
+
+def test_a_newer_format_is_refused(copy):
+    stored = json.loads(copy.config_file.read_text())
+    copy.config_file.write_text(json.dumps(stored | {"format_version": 2}))
+    with pytest.raises(UserError, match="upgrade"):
+        train(copy.path, **tiny())
+
+
+def test_wrappers_change_the_reward_and_not_the_score(tmp_path):
+    settings = tiny(backend="gymnasium", wrappers=f"{__name__}:pay_nothing", steps=640, envs=1)
+    run = train(tmp_path, **settings)
+    assert sum(game["score"] for game in run.episodes()) > 0
+
+
+def pay_nothing(env):
+    import gymnasium
+
+    return gymnasium.wrappers.TransformReward(env, lambda reward: 0.0)

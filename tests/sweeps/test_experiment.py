@@ -1,0 +1,90 @@
+from pathlib import Path
+
+import pytest
+
+from atari_empi import UserError
+from atari_empi.runs.parsing import make_config, read_toml
+from atari_empi.sweeps.experiment import load_experiment
+from atari_empi.sweeps.folder import SweepFolder
+
+ROOT = Path(__file__).parents[2]
+GRID = """steps = "1M"
+[grid]
+algo = ["empi", "ppo"]
+game = ["Pong"]
+seed = [1, 2]
+empi.scale = [0.01, 1]
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def loaded(text):
+        (tmp_path / "experiment.toml").write_bytes(text.encode())
+        return load_experiment(tmp_path / "experiment.toml").runs
+
+    return loaded
+
+
+def test_names_are_readable_and_a_baseline_runs_once(load):
+    runs = load(GRID)
+    assert sorted(runs) == [
+        "pong-empi-scale=0.01-seed1",
+        "pong-empi-scale=0.01-seed2",
+        "pong-empi-scale=1.0-seed1",
+        "pong-empi-scale=1.0-seed2",
+        "pong-ppo-seed1",
+        "pong-ppo-seed2",
+    ]
+    assert runs["pong-ppo-seed2"] == {"steps": 10**6, "algo": "ppo", "game": "pong", "seed": 2}
+
+
+def test_names_survive_a_longer_and_reordered_grid(load):
+    longer = (
+        GRID.replace("[0.01, 1]", "[1.0, 0.5, 1e-2]").replace("seed = [1, 2]\n", "")
+        + "seed = [3, 2, 1]"
+    )
+    assert load(GRID).items() < load(longer).items()
+
+
+@pytest.mark.parametrize(
+    "saved", ["\ufeff" + GRID, GRID.replace("\n", "\r\n")], ids=["BOM", "CRLF"]
+)
+def test_a_file_saved_on_windows_gives_the_same_runs(load, saved):
+    assert load(saved) == load(GRID)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[grid]\nsed = [1]", "did you mean 'seed'"),
+        ("[gird]\nseed = [1]", "did you mean 'grid'"),
+        ("seed = [1, 2]", r"belongs under \[grid\]"),
+        ("seed = 1\n[grid]\nseed = [2]", "seed: it is set both"),
+        ("[grid]\nseed = []", "empty"),
+        ("[grid]\ngamma = [0.9, 1.5]", "gamma: should be less than 1"),
+        (f"[grid]\ngame = 'atari57'\nseed = {[*range(99)]}\nenvs = {[*range(99)]}", "558,657 runs"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_mistakes_are_named(load, text, message):
+    with pytest.raises(UserError, match=message):
+        load(text)
+
+
+def test_awkward_text_stays_out_of_names_and_survives_the_plan(load, tmp_path):
+    runs = load("""[grid]\nwandb.project = ['../a "b"', '../a_"b"', "ü\\\\😀"]""")
+    assert len(runs) == 3
+    sweep = SweepFolder(tmp_path / "sweep")
+    sweep.write_plan(runs)
+    for name, settings in runs.items():
+        assert sweep.run(name).path.resolve().parent == sweep.path
+        planned = make_config(read_toml(sweep.settings_file(name))).wandb
+        assert (planned.project, planned.group) == (settings["wandb.project"], "sweep")
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/**/*.toml")), ids=lambda p: p.stem)
+def test_the_shipped_experiments_load(path):
+    sizes = {"atari57": 513, "atari5": 45, "trpo7": 63, "smoke": 3}
+    runs = load_experiment(path).runs
+    assert len(runs) == sizes[path.stem] if path.stem in sizes else runs

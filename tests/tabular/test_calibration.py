@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from atari_empi.tabular import garnet
+from atari_empi.tabular.calibration import calibrate, occupancy, standard_mdps
+from atari_empi.tabular.sampling import TabularEnv
+
+
+def test_the_env_visits_states_as_often_as_it_should():
+    mdp = garnet(6, 2, 0.9, end_probability=0.2)
+    env, counts = TabularEnv(mdp, seed=0), np.zeros(6)
+    for action in np.random.default_rng(0).integers(2, size=40_000):
+        counts[env.observation] += 1
+        env.send(action)
+        env.receive()
+    expected = occupancy(mdp.evaluate(mdp.uniform_policy()))
+    np.testing.assert_allclose(counts / 40_000, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("algo", ["empi", "trpo"])
+@pytest.mark.parametrize("task", ["continuing", "episodic"])
+def test_with_exact_values_the_holdout_gain_is_calibrated(task, algo):
+    result = calibrate(standard_mdps()[task], algo, exact_values=True, updates=150)
+    error = result.holdout_error
+    assert error.low < 0 < error.high
+    # The agreement means something only if the interval could tell the gain from none.
+    assert error.high - error.value < result.true_gain.mean() / 2
+    assert result.coverage >= 0.9
+    assert result.in_sample_gain.mean() > 2 * result.true_gain.mean()
+    assert result.bound_held == 1

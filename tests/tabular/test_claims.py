@@ -1,0 +1,55 @@
+import pytest
+
+from atari_empi import bounds
+from atari_empi.tabular.cases import random_cases, tight_cases
+from atari_empi.tabular.claims import CLAIMS, check, max_divergence_looseness
+
+INEQUALITIES = {
+    "Lemma 2": "lower_bound_from_shift",
+    "Theorem 1": "lower_bound",
+    "Corollary 1": "lower_bound",
+    "Corollary 2": "lower_bound_with_error",
+    "Span form": "span_lower_bound",
+    "Max-divergence bound": "max_tv_lower_bound",
+    "Lemma 3": "shift_bound",
+    "Corollary 3": "trust_region_degradation",
+}
+
+
+def test_nothing_is_violated_in_ten_thousand_random_cases():
+    cases = list(random_cases(10_000, seed=1))
+    verdicts = [check(result, cases) for result in CLAIMS]
+    assert [verdict for verdict in verdicts if verdict.violations] == []
+    assert min(verdict.cases for verdict in verdicts) > 4000
+    assert max_divergence_looseness(cases).min() >= 1 - 1e-6
+
+
+@pytest.mark.parametrize("result", [*INEQUALITIES, "Eq. 14"])
+def test_the_constructed_cases_come_close_to_each_bound(result):
+    verdict = check(result, tight_cases())
+    assert verdict.violations == 0
+    assert verdict.least_slack < (0.07 if result == "Corollary 3" else 0.002)
+
+
+@pytest.mark.parametrize("result", INEQUALITIES)
+def test_a_dropped_horizon_factor_is_caught(result, monkeypatch):
+    right = getattr(bounds, INEQUALITIES[result])
+    monkeypatch.setattr(bounds, right.__name__, lambda *args: right(*args) * (1 - args[-1]))
+    assert check(result, [*random_cases(500, seed=0), *tight_cases()]).violations > 0
+
+
+@pytest.mark.parametrize("result", [name for name in INEQUALITIES if name != "Lemma 2"])
+def test_a_horizon_factor_dropped_from_the_penalty_alone_is_caught(result, monkeypatch):
+    monkeypatch.setattr(bounds, "penalty_coefficient", lambda gamma: 2 * gamma)
+    assert check(result, tight_cases()).violations > 0
+
+
+def test_a_halved_constant_in_lemma_3_is_caught(monkeypatch):
+    monkeypatch.setattr(bounds, "penalty_coefficient", lambda gamma: gamma / (1 - gamma))
+    assert check("Lemma 3", tight_cases()).violations > 0
+
+
+def test_a_dropped_advantage_error_is_caught(monkeypatch):
+    right = bounds.lower_bound_with_error
+    monkeypatch.setattr(bounds, right.__name__, lambda *args: right(*args[:4], 0.0, args[5]))
+    assert check("Corollary 2", tight_cases()).violations > 0
