@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from atari_empi.algorithms.adam import Adam
 from atari_empi.algorithms.base import Context, require_finite
 from atari_empi.cuda_graphs import Graphed
 from atari_empi.lazy import torch
@@ -44,24 +45,15 @@ class Descent:
         self._learning_rate = learning_rate
         self._max_grad_norm = max_grad_norm
         self._device = self._parameters[0].device
-        self._graphed = context.cuda_graphs
-        self._optimizer = torch.optim.Adam(
-            self._parameters,
-            # A captured graph only sees a changing rate if it lives on the device.
-            lr=torch.tensor(learning_rate, device=self._device) if self._graphed else learning_rate,
-            eps=1e-5,
-            fused=self._device.type in ("cpu", "cuda"),
-            capturable=self._graphed,
-        )
+        self._adam = Adam(self._parameters, capturable=context.cuda_graphs)
         self._step: Callable[..., dict[str, Tensor]] = (
-            Graphed(self._descend) if self._graphed else self._descend
+            Graphed(self._descend) if context.cuda_graphs else self._descend
         )
 
     def run(self, columns: Sequence[Tensor], progress: float) -> dict[str, float]:
         """Train on `columns`, one row per sample, and return the logged terms' means."""
         rate = self._learning_rate * (1 - progress)
-        (group,) = self._optimizer.param_groups
-        group["lr"] = group["lr"].fill_(rate) if self._graphed else rate
+        self._adam.set_rate(rate)
         names, means = self.run_epochs(columns)
         metrics = dict(zip(names, means.tolist(), strict=True))
         require_finite(metrics)
@@ -78,19 +70,19 @@ class Descent:
         return list(terms), torch.stack(history).mean(0)
 
     def _descend(self, *minibatch: Tensor) -> dict[str, Tensor]:
-        self._optimizer.zero_grad()
+        for parameter in self._parameters:
+            parameter.grad = None
         loss, terms = self._loss(*minibatch)
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._max_grad_norm)
-        self._optimizer.step()
+        self._adam.step()
         return {
             **{name: term.detach() for name, term in terms.items()},
             "optimizer/grad_norm": norm,
         }
 
     def state_dict(self) -> dict[str, Any]:
-        return {"moments": self._optimizer.state_dict()["state"]}
+        return self._adam.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        # The parameter groups hold device-specific switches, so this device's own are kept.
-        self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": state["moments"]})
+        self._adam.load_state_dict(state)

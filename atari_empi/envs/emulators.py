@@ -93,10 +93,13 @@ class _Camera(gymnasium.Wrapper):
     def __init__(self, env: ale_py.AtariEnv, on_screen: Callable[[np.ndarray], None]) -> None:
         super().__init__(env)
         self._ale, self._on_screen = env.ale, on_screen
+        self._filming = True
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         outcome = self.env.step(action)
-        self._on_screen(self._ale.getScreenRGB())
+        if self._filming:
+            self._on_screen(self._ale.getScreenRGB())
+            self._filming = not (outcome[2] or outcome[3])
         return outcome
 
 
@@ -110,7 +113,7 @@ class GymnasiumEmulator:
         wrappers: Sequence[str] = (),
         on_screen: Callable[[np.ndarray], None] | None = None,
     ) -> None:
-        """`on_screen` is shown every frame in colour, the skipped ones too."""
+        """`on_screen` is shown every frame of the first game in colour, skipped ones too."""
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self._atari = ale_py.AtariEnv(
             game,

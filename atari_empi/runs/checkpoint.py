@@ -34,6 +34,8 @@ def save(folder: RunFolder, trainer: dict[str, Any], envs: list[dict[str, Any]])
 def _on_cpu(state: Any) -> Any:
     if isinstance(state, dict):
         return {key: _on_cpu(value) for key, value in state.items()}
+    if isinstance(state, list):
+        return [_on_cpu(value) for value in state]
     return state.cpu() if isinstance(state, torch.Tensor) else state
 
 

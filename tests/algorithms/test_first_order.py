@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from atari_empi.algorithms import ALGORITHMS
+from atari_empi.algorithms.adam import Adam
 from atari_empi.algorithms.base import Context
 from atari_empi.algorithms.descent import Descent
 from atari_empi.networks.actor_critic import ActorCritic
@@ -22,6 +23,17 @@ def test_equal_advantages_stay_finite(algo):
     network = small_network()
     make_algorithm(algo, network).update(batch_from(network, advantages=torch.ones(64).double()), 0)
     assert weights_of(network.parameters()).isfinite().all()
+
+
+def test_adam_is_pytorchs():
+    ours, theirs = (torch.ones(5, requires_grad=True) for _ in range(2))
+    adam, reference = Adam([ours]), torch.optim.Adam([theirs], lr=0.1, eps=1e-5)
+    adam.set_rate(0.1)
+    for gradient in 1e-4 * torch.randn(20, 5):
+        ours.grad = theirs.grad = gradient
+        adam.step()
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
 
 
 def test_each_epoch_sees_each_sample_once_in_a_new_order():

@@ -1,5 +1,6 @@
 import dataclasses
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -122,3 +123,13 @@ def test_no_two_runs_or_envs_share_a_seed():
     assert len(set(seeds)) == len(seeds) >= 11 * 8 * 2
     assert min(seeds) >= 0
     assert max(seeds) < 2**31
+
+
+def always_punish(env):
+    return gymnasium.wrappers.TransformReward(env, lambda reward: -0.5)
+
+
+def test_a_wrapper_changes_the_reward_and_not_the_score():
+    env = AtariEnv(GymnasiumEmulator("qbert", CLASSIC, [f"{__name__}:always_punish"]), CLASSIC, [0])
+    assert {step.reward for step in play(env, [5] * 80)} == {-0.5}
+    assert env.score >= 25

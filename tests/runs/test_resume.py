@@ -15,7 +15,7 @@ from tests.helpers import record_of, steps_of, tiny, wait_until
 
 # Children forked from a server that has imported PyTorch start in no time.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["atari_empi.runs.session", "torch._dynamo"])
+PROCESSES.set_forkserver_preload(["atari_empi.runs.session"])
 
 
 @pytest.mark.parametrize(
@@ -168,15 +168,3 @@ def test_a_newer_format_is_refused(copy):
     copy.config_file.write_text(json.dumps(stored | {"format_version": 2}))
     with pytest.raises(UserError, match="upgrade"):
         train(copy.path, **tiny())
-
-
-def test_wrappers_change_the_reward_and_not_the_score(tmp_path):
-    settings = tiny(backend="gymnasium", wrappers=f"{__name__}:pay_nothing", steps=640, envs=1)
-    run = train(tmp_path, **settings)
-    assert sum(game["score"] for game in run.episodes()) > 0
-
-
-def pay_nothing(env):
-    import gymnasium
-
-    return gymnasium.wrappers.TransformReward(env, lambda reward: 0.0)

@@ -56,18 +56,13 @@ def test_with_no_login_a_real_offline_run_mirrors_the_record_with_no_traffic(
 
     records = read_offline_run(tmp_path / "run")
     run = next(record["run"] for record in records if "run" in record)
-    assert (run["project"], run["runGroup"], run["tags"]) == ("p", "g", ["a", "b"])
-    assert {"globName": "*", "stepMetric": "steps"}.items() <= next(
-        r["metric"] for r in records if "globName" in r.get("metric", {})
-    ).items()
-    rows = [
-        {item["nestedKey"][0]: json.loads(item["valueJson"]) for item in record["history"]["item"]}
-        for record in records
-        if "history" in record
-    ]
+    assert (run["project"], run["run_group"], run["tags"]) == ("p", "g", ["a", "b"])
+    axes = [r["metric"]["step_metric"] for r in records if "glob_name" in r.get("metric", {})]
+    assert axes == ["steps"]
+    rows = [record["history"]["item"] for record in records if "history" in record]
     for row, metrics in zip(rows[:-1], RunFolder(tmp_path / "run").metrics(), strict=True):
         assert metrics.items() <= row.items()
-    assert "video" in rows[-1]
+    assert rows[-1]["video._type"] == "video-file"
     assert [record["artifact"]["type"] for record in records if "artifact" in record] == ["model"]
 
 
