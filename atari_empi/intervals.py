@@ -15,11 +15,16 @@ class Interval(NamedTuple):
     high: float = np.nan
 
 
+def t_factor(freedom: ArrayLike) -> np.ndarray:
+    """How many standard errors a 95% interval reaches to each side."""
+    return stats.t.ppf(0.975, freedom)
+
+
 def t_half_width(samples: np.ndarray) -> np.ndarray:
     """Half the width of Student's 95% interval for the mean over the first axis."""
     if len(samples) < 2:
         return np.full(samples.shape[1:], np.nan)
-    return stats.t.ppf(0.975, len(samples) - 1) * samples.std(0, ddof=1) / np.sqrt(len(samples))
+    return t_factor(len(samples) - 1) * samples.std(0, ddof=1) / np.sqrt(len(samples))
 
 
 def mean_interval(samples: ArrayLike) -> Interval:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from atari_empi.analysis import statistics
-from atari_empi.analysis.published import human_normalised
-from atari_empi.analysis.study import Agent, Study
+from atari_empi.analysis.published import has_human_score, human_normalised
+from atari_empi.analysis.study import Agent, Comparison, Study
 from atari_empi.intervals import Interval
 
 SUMMARIES = {
@@ -40,18 +40,17 @@ class Aggregate:
 
 def aggregate(study: Study) -> Aggregate | None:
     """Over the games that have a human score and every agent, at the step that they all reached."""
-    complete = [each for each in study.comparisons if len(each.runs) == len(study.agents)]
+    complete = [
+        each
+        for each in study.comparisons
+        if len(each.runs) == len(study.agents) and has_human_score(each.game)
+    ]
     steps = min((each.steps for each in complete), default=0)
-    by_game = {}
-    for each in complete:
-        raw = [np.array([run.score_at(steps) for run in each.runs[a]]) for a in study.agents]
-        normalised = [human_normalised(each.game, scores) for scores in raw]
-        usable = [
-            scores for scores in normalised if scores is not None and np.isfinite(scores).all()
-        ]
-        if len(usable) == len(raw):
-            by_game[each.game] = usable
-    if not by_game:
-        return None
-    by_agent = zip(study.agents, map(list, zip(*by_game.values(), strict=True)), strict=True)
-    return Aggregate(list(by_game), steps, dict(by_agent))
+
+    def scores(each: Comparison, agent: Agent) -> np.ndarray:
+        return human_normalised(each.game, [run.score_at(steps) for run in each.runs[agent]])
+
+    # By so early a step, a slow game may not have ended once.
+    scored = [e for e in complete if all(np.isfinite(scores(e, agent)).all() for agent in e.runs)]
+    by_agent = {agent: [scores(each, agent) for each in scored] for agent in study.agents}
+    return Aggregate([each.game for each in scored], steps, by_agent) if scored else None

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from atari_empi.analysis.records import Run
-from atari_empi.intervals import t_half_width
+from atari_empi.intervals import t_factor, t_half_width
 
 MAX_POINTS = 300
-_NORMAL_95 = 1.96
 
 
 class Curve(NamedTuple):
@@ -63,5 +62,6 @@ def running_gains(runs: Sequence[Run], steps: int) -> tuple[Curve, Curve]:
     def running_mean(values: np.ndarray) -> np.ndarray:
         return (values.sum(0).cumsum() / counts)[shown]
 
-    reach = _NORMAL_95 * np.sqrt(running_mean(errors**2) / counts[shown])
+    freedom = (runs[0].config.envs - 1) * counts[shown]
+    reach = t_factor(freedom) * np.sqrt(running_mean(errors**2) / counts[shown])
     return Curve(x[shown], running_mean(fitted)), Curve(x[shown], running_mean(held_out), reach)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from atari_empi.analysis.policy import SavedPolicy
-from atari_empi.analysis.published import human_normalised
+from atari_empi.analysis.published import has_human_score, human_normalised
 from atari_empi.envs.atari import AtariEnv
 from atari_empi.envs.interface import Env, Game
 from atari_empi.envs.protocols import MAX_FRAMES
@@ -64,12 +64,8 @@ def evaluate(
     ]
     with policy.network.frozen():
         games = play(envs, policy.act, episodes)
-    scores = np.array([game.score for game in games])
-    normalised = human_normalised(config.game, scores)
-    return Evaluation(
-        config.game,
-        policy.steps,
-        games,
-        mean_interval(scores),
-        None if normalised is None else mean_interval(normalised),
-    )
+    scores = [game.score for game in games]
+    normalised = None
+    if has_human_score(config.game):
+        normalised = mean_interval(human_normalised(config.game, scores))
+    return Evaluation(config.game, policy.steps, games, mean_interval(scores), normalised)

@@ -6,6 +6,7 @@ from importlib import resources
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 FULL_BUDGET = 10_000_000
 CAVEAT = (
@@ -28,12 +29,15 @@ def _table(name: str) -> list[dict[str, str]]:
     return list(csv.DictReader(text.splitlines()))
 
 
-def human_normalised(game: str, scores: np.ndarray) -> np.ndarray | None:
-    """0 is random play and 1 the human tester. None outside the 57 games that have both."""
-    for row in _table("human_random.csv"):
-        if row["game"] == game:
-            return (scores - float(row["random"])) / (float(row["human"]) - float(row["random"]))
-    return None
+def has_human_score(game: str) -> bool:
+    return any(row["game"] == game for row in _table("human_random.csv"))
+
+
+def human_normalised(game: str, scores: ArrayLike) -> np.ndarray:
+    """0 is random play and 1 the human tester."""
+    (row,) = (row for row in _table("human_random.csv") if row["game"] == game)
+    random, human = float(row["random"]), float(row["human"])
+    return (np.asarray(scores) - random) / (human - random)
 
 
 def published_scores(protocol: str, game: str, near_steps: int) -> list[Published]:

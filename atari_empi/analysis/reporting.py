@@ -9,6 +9,13 @@ from atari_empi.analysis.page import Page
 from atari_empi.analysis.study import Remark, Study, load_studies
 from atari_empi.analysis.table import Table
 
+# The worst-case estimate grows with each of these.
+_MUST_MATCH = {
+    "batch_size": "batch sizes",
+    "gamma": "discounts",
+    "advantage_error": "advantage errors",
+}
+
 
 class Report(NamedTuple):
     page: Path
@@ -98,13 +105,11 @@ def _updates(page: Page, study: Study, styles: figures.Styles) -> list[Path]:
     paths = []
     for each in study.comparisons:
         page.heading(4, each.game)
-        sizes = sorted({runs[0].config.batch_size for runs in each.runs.values()})
-        if len(sizes) > 1:
-            page.text(
-                f"Unequal batch sizes ({', '.join(map(str, sizes))}): the worst case grows with "
-                "the batch, so these estimates are not comparable.",
-                warning=True,
-            )
+        for setting, plural in _MUST_MATCH.items():
+            values = sorted({getattr(runs[0].config, setting) for runs in each.runs.values()})
+            if len(values) > 1:
+                unequal = f"Unequal {plural} ({', '.join(map(str, values))})"
+                page.text(f"{unequal}: these worst cases are not comparable.", warning=True)
         name, figure = f"{study.protocol}-degradation-{each.game}", figures.updates(each, styles)
         paths.append(page.figure(name, figure, f"The updates on {each.game}, as means over seeds"))
     return paths

@@ -1,5 +1,6 @@
 """Which runs are compared with which, and at what step."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -128,16 +129,21 @@ def _one_per_seed(runs: list[Run], remarks: list[Remark]) -> list[Run]:
     return kept
 
 
-def _reach(runs: list[Run]) -> int:
-    """How far an agent can be compared. One straggler does not cut the finished runs short."""
+def _common_step(runs: list[Run], remarks: list[Remark]) -> int:
+    """The end of the shortest run, stragglers aside: one early death must not cut all the rest."""
     finished = [run.steps for run in runs if run.finished]
-    return min(finished) if finished else max(run.steps for run in runs)
+    expected = min(finished) if finished else max(run.steps for run in runs)
+    shortest = min((run for run in runs if 2 * run.steps >= expected), key=lambda run: run.steps)
+    if any(run.steps > 1.05 * shortest.steps for run in runs):
+        detail = f"longer runs of its game are compared at its {shortest.steps:,} steps"
+        remarks.append(Remark(shortest.name, "shortest", detail))
+    return shortest.steps
 
 
 def _compare(
     game: str, by_agent: dict[Agent, list[Run]], at_steps: int | None, remarks: list[Remark]
 ) -> Comparison:
-    steps = at_steps or min(map(_reach, by_agent.values()))
+    steps = at_steps or _common_step([*itertools.chain(*by_agent.values())], remarks)
     kept = defaultdict(list)
     for agent, runs in by_agent.items():
         for run in runs:

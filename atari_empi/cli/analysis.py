@@ -84,7 +84,7 @@ def run_report(arguments: argparse.Namespace) -> int:
 
     result = report(arguments.folder, arguments.out, arguments.at_steps)
     if result.remarks:
-        print("Some runs are unfinished, damaged, missing or left out; the report lists them.")
+        print("Some runs are unfinished, damaged, missing or cut short; the report lists them.")
     print(f"Report: {result.page}")
     for title, paths in (
         ("Learning curve", result.learning_curves),

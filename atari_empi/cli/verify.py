@@ -29,7 +29,7 @@ def add_commands(commands: Any) -> None:
         "--cases", type=whole_number(1, 10**6), default=10_000, help="Random cases."
     )
     parser.add_argument(
-        "--updates", type=whole_number(2, 10**5), default=60, help="Updates in each calibration."
+        "--updates", type=whole_number(2, 10**5), default=50, help="Updates in each calibration."
     )
     parser.add_argument("--seed", type=whole_number(0, 10**9), default=0, help="Seeds both.")
     parser.set_defaults(run=run)
@@ -64,8 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
             (task, algo, values): calibration.calibrate(
                 mdps[task], algo, values == "exact", arguments.updates, arguments.seed
             )
-            for values, task, algo in itertools.product(
-                ("exact", "learned"), mdps, ("empi", "trpo")
+            for task, values, algo in itertools.product(
+                mdps, ("exact", "learned"), ("empi", "trpo")
             )
         }
         _print_calibration(results)

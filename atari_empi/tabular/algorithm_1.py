@@ -16,7 +16,8 @@ from atari_empi.tabular.mdp import MDP, Evaluation
 
 Form = Literal["literal", "corollary-1", "span"]
 
-_CAPS = torch.logspace(-2, 0, 48, dtype=torch.float64)
+# Fine where the best window usually is, and far enough down for gaps of very different sizes.
+_CAPS = torch.cat([torch.logspace(-9, -2.2, 35), torch.logspace(-2, 0, 48)]).double()
 _FLOORS = torch.linspace(0, 1, 4, dtype=torch.float64)
 _STEP_LENGTHS = torch.logspace(-5, 1, 60, dtype=torch.float64)
 

@@ -28,9 +28,17 @@ def max_divergence_step(current: Evaluation) -> Tensor:
     return proposals[scores.argmax()] if scores.max() > 0 else current.policy
 
 
-def trust_region_step(current: Evaluation, max_kl: float | Tensor = 0.01) -> Tensor:
-    """Exact TRPO: the largest surrogate with a mean KL of at most δ, by bisection on its price."""
-    gaps, old = gaps_to_best(current.advantages), current.policy.log()
+def trust_region_step(
+    current: Evaluation, max_kl: float | Tensor = 0.01, tied: bool = False
+) -> Tensor:
+    """Exact TRPO: the largest surrogate with a mean KL of at most δ, by bisection on its price.
+
+    With `tied`, the policy is the same in every state, before and after.
+    """
+    advantages = current.advantages
+    if tied:
+        advantages = (current.visits.unsqueeze(-1) * advantages).sum(-2, keepdim=True)
+    gaps, old = gaps_to_best(advantages), current.policy.log()
     gaps = gaps / gaps.amax((-2, -1), keepdim=True).clamp(min=1e-300)
     policy = current.policy
     log_price, stride = torch.zeros_like(current.expected_return), 12.0

@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import stats
 from torch import Tensor
 
 from atari_empi import bounds
 from atari_empi.algorithms import ALGORITHMS
 from atari_empi.algorithms.base import Context
-from atari_empi.intervals import Interval, mean_interval
+from atari_empi.intervals import Interval, mean_interval, t_factor
 from atari_empi.rollout import Collector
-from atari_empi.tabular.catalog import garnet
+from atari_empi.tabular.catalog import cliff, garnet
 from atari_empi.tabular.mdp import MDP, Evaluation
 from atari_empi.tabular.sampling import Table, TabularEnv
 from atari_empi.training import Trainer
@@ -36,6 +35,8 @@ def standard_mdps() -> dict[str, MDP]:
     return {
         "continuing": garnet(200, 4, gamma=0.99),
         "episodic": garnet(60, 4, gamma=0.99, end_probability=0.03),
+        # Here the policy soon sharpens, and a rare action's large ratio skews the hold-out gain.
+        "cliff": cliff(3, 5, gamma=0.99),
     }
 
 
@@ -58,7 +59,7 @@ class Calibration:
     @property
     def coverage(self) -> float:
         """How often an update's 95% interval held its true gain."""
-        reach = stats.t.ppf(0.975, ENVS - 1) * self.holdout_se
+        reach = t_factor(ENVS - 1) * self.holdout_se
         return float(np.mean(abs(self.holdout_gain - self.true_gain) <= reach + 1e-12))
 
     @property

@@ -73,8 +73,9 @@ class Cases:
 def random_cases(count: int, seed: int) -> Iterator[Cases]:
     """Garnet MDPs, continuing and episodic, with policies and steps from timid to deterministic."""
     random = np.random.default_rng(seed)
-    for index, first in enumerate(range(0, count, _CASES_AT_ONCE)):
-        yield _random_batch(min(_CASES_AT_ONCE, count - first), GAMMAS[index % len(GAMMAS)], random)
+    size = min(_CASES_AT_ONCE, -(-count // len(GAMMAS)))
+    for index, first in enumerate(range(0, count, size)):
+        yield _random_batch(min(size, count - first), GAMMAS[index % len(GAMMAS)], random)
 
 
 def _random_batch(size: int, gamma: float, random: np.random.Generator) -> Cases:

@@ -110,11 +110,18 @@ def corollary_3(case: Cases) -> Margin:
     return _at_most(-case.change[surrogate >= 0], loss[surrogate >= 0])
 
 
-def corollary_3_on_trpo_steps(case: Cases) -> Margin:
+def corollary_3_on_trpo_steps(case: Cases, tied: bool = False) -> Margin:
     radius = torch.logspace(-4, 0, len(case.f), dtype=torch.float64)
-    step = dataclasses.replace(case, new=case.mdp.evaluate(trust_region_step(case.old, radius)))
+    new = case.mdp.evaluate(trust_region_step(case.old, radius, tied))
+    step = dataclasses.replace(case, new=new)
     _, epsilon = step.surrogate_and_epsilon(case.old.values)
     return _at_most(-step.change, bounds.trust_region_degradation(radius, epsilon, case.gamma))
+
+
+def corollary_3_on_tied_steps(case: Cases) -> Margin:
+    """A free step improves every state, so only one that must serve them all can lose return."""
+    blind = case.mdp.evaluate(case.old.policy[:, :1].expand_as(case.old.policy))
+    return corollary_3_on_trpo_steps(dataclasses.replace(case, old=blind), tied=True)
 
 
 def span_form(case: Cases) -> Margin:
@@ -146,6 +153,7 @@ CLAIMS: dict[str, Callable[[Cases], Margin]] = {
     "Eq. 14": equation_14,
     "Corollary 3": corollary_3,
     "Corollary 3, TRPO steps": corollary_3_on_trpo_steps,
+    "Corollary 3, TRPO with tied states": corollary_3_on_tied_steps,
     "Span form": span_form,
     "Max-divergence bound": max_divergence,
 }

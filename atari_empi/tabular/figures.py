@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from atari_empi import plotting
+from atari_empi.intervals import t_factor
 from atari_empi.tabular import claims
-from atari_empi.tabular.calibration import Calibration
+from atari_empi.tabular.calibration import ENVS, Calibration
 from atari_empi.tabular.cases import Cases
 from atari_empi.tabular.catalog import garnet
 from atari_empi.tabular.race import METHODS, Race
@@ -82,7 +83,11 @@ def calibration(results: Mapping[tuple[str, str, str], Calibration]) -> Figure:
         updates = np.arange(1, len(result.true_gain) + 1)
         colour = plotting.ALGORITHM_COLOURS[algo]
         mean = result.holdout_gain.cumsum() / updates
-        reach = 1.96 * np.sqrt(np.square(result.holdout_se).cumsum()) / updates
+        reach = (
+            t_factor((ENVS - 1) * updates)
+            * np.sqrt(np.square(result.holdout_se).cumsum())
+            / updates
+        )
         axes.fill_between(updates, mean - reach, mean + reach, color=colour, alpha=0.2, linewidth=0)
         axes.plot(updates, mean, color=colour, label=f"{algo.upper()} hold-out, with 95% interval")
         in_sample = result.in_sample_gain.cumsum() / updates

@@ -102,9 +102,11 @@ class MDP:
     def optimum(self) -> "Evaluation":
         """An optimal policy, by policy iteration."""
         current = self.evaluate(self.uniform_policy())
-        while current.advantages.max() > 1e-12 * current.action_values.abs().max():
-            current = self.evaluate(current.greedy_policy)
-        return current
+        while True:
+            following = self.evaluate(current.greedy_policy)
+            if following.values.sum() <= current.values.sum():
+                return current
+            current = following
 
 
 @dataclass(frozen=True)

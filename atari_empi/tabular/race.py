@@ -33,7 +33,8 @@ class Race(NamedTuple):
     def share_closed(self, method: str) -> list[float]:
         """Of the gap between the first return and the optimum, by iteration."""
         returns = self.returns[method]
-        return [(value - returns[0]) / (self.optimum - returns[0]) for value in returns]
+        gap = self.optimum - returns[0]
+        return [(value - returns[0]) / gap if gap > 0 else 1.0 for value in returns]
 
     def losses(self, method: str) -> int:
         shares = self.share_closed(method)

@@ -86,6 +86,17 @@ def test_runs_of_different_lengths_meet_at_a_common_step(tmp_path):
     }
 
 
+def test_runs_in_progress_meet_at_the_shortest_but_a_dead_one_cuts_nobody(tmp_path):
+    for seed, iterations in enumerate([8, 7, 6]):
+        write_run(tmp_path / str(seed), 1, iterations, "stopped", seed=seed)
+    write_run(tmp_path / "dead", 1, 1, "failed", algo="trpo")
+    write_run(tmp_path / "no human score", 1, 1, game="adventure", steps=1024)
+    (study,), remarks = load_studies(tmp_path)
+    assert scores(study.comparisons[1]) == {"EMPI": [6, 6, 6]}
+    assert {("2", "shortest"), ("dead", "left out")} < {remark[:2] for remark in remarks}
+    assert aggregate(study).steps == 6 * 1024
+
+
 def test_no_run_is_dropped_silently(tmp_path):
     shutil.copytree(write_run(tmp_path / "good", 1).path, tmp_path / "twin")
     write_run(tmp_path / "straggler", 1, iterations=1, state="running", seed=2)
@@ -114,7 +125,9 @@ def test_running_gains_pair_each_update_with_the_next_records_holdout(tmp_path):
     in_sample, held_out = curves.running_gains(runs, 4096)
     assert in_sample.y == pytest.approx([1, 1.5, 2])
     assert held_out.y == pytest.approx([2, 2.5, 3])
-    assert held_out.reach == pytest.approx(1.96 * 3 / np.sqrt([2, 4, 6]))
+    assert held_out.reach == pytest.approx(
+        stats.t.ppf(0.975, [14, 28, 42]) * 3 / np.sqrt([2, 4, 6])
+    )
 
 
 def test_the_page_its_figures_and_its_numbers(tmp_path):

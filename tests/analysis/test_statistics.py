@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from atari_empi.analysis import falls, statistics
-from atari_empi.analysis.published import human_normalised, published_scores
+from atari_empi.analysis.published import has_human_score, human_normalised, published_scores
 from atari_empi.intervals import mean_interval
 
 
@@ -70,7 +70,7 @@ def test_the_drawdown_is_from_the_best_so_far():
 
 def test_published_figures_follow_the_protocol_and_the_budget():
     assert human_normalised("breakout", np.array([1.7, 30.5])).tolist() == [0, 1]
-    assert human_normalised("adventure", np.ones(1)) is None
+    assert not has_human_score("adventure")
     assert {row.steps for row in published_scores("classic", "qbert", 500_736)} == {
         None,
         500_000,

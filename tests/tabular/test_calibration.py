@@ -1,8 +1,10 @@
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 
 from atari_empi.tabular import garnet
-from atari_empi.tabular.calibration import calibrate, occupancy, standard_mdps
+from atari_empi.tabular.calibration import Calibration, calibrate, occupancy, standard_mdps
 from atari_empi.tabular.sampling import TabularEnv
 
 
@@ -17,10 +19,13 @@ def test_the_env_visits_states_as_often_as_it_should():
     np.testing.assert_allclose(counts / 40_000, expected, atol=0.01)
 
 
-@pytest.mark.parametrize("algo", ["empi", "trpo"])
+# TRPO's steps on a table make the estimate noisier, so it takes more updates to pin down.
+@pytest.mark.parametrize(("algo", "seeds"), [("empi", 1), ("trpo", 2)])
 @pytest.mark.parametrize("task", ["continuing", "episodic"])
-def test_with_exact_values_the_holdout_gain_is_calibrated(task, algo):
-    result = calibrate(standard_mdps()[task], algo, exact_values=True, updates=150)
+def test_with_exact_values_the_holdout_gain_is_calibrated(task, algo, seeds):
+    mdp = standard_mdps()[task]
+    runs = [astuple(calibrate(mdp, algo, True, updates=150, seed=seed)) for seed in range(seeds)]
+    result = Calibration(*np.concatenate(runs, axis=1))
     error = result.holdout_error
     assert error.low < 0 < error.high
     # The agreement means something only if the interval could tell the gain from none.

@@ -49,6 +49,11 @@ def test_a_halved_constant_in_lemma_3_is_caught(monkeypatch):
     assert check("Lemma 3", tight_cases()).violations > 0
 
 
+def test_trust_region_steps_with_tied_states_can_lose_return(monkeypatch):
+    monkeypatch.setattr(bounds, "trust_region_degradation", lambda kl, *_: 0 * kl)
+    assert check("Corollary 3, TRPO with tied states", random_cases(2000, seed=0)).violations > 0
+
+
 def test_a_dropped_advantage_error_is_caught(monkeypatch):
     right = bounds.lower_bound_with_error
     monkeypatch.setattr(bounds, right.__name__, lambda *args: right(*args[:4], 0.0, args[5]))

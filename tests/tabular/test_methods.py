@@ -33,6 +33,12 @@ def test_the_other_forms_never_lose_and_close_the_gap(form, gamma):
     assert share_closed(mdp, algorithm_1(mdp, form, max_iterations=700).returns) > 0.9
 
 
+@pytest.mark.parametrize("form", ["corollary-1", "span"])
+def test_a_huge_gap_in_an_unvisited_state_does_not_stall_it(form):
+    mdp = tabular.from_gymnasium("CliffWalking-v1", 0.9)
+    assert algorithm_1(mdp, form).returns[-1] == pytest.approx(-(1 - 0.9**13) / 0.1)
+
+
 def test_the_step_is_as_good_as_a_linear_programs():
     mdp = garnet(5, 3, 0.8, seed=2)
     old = mdp.evaluate(mdp.uniform_policy())
