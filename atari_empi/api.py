@@ -8,6 +8,7 @@ from typing import Any
 from atari_empi.errors import UserError
 from atari_empi.runs import restart
 from atari_empi.runs.folder import RunFolder
+from atari_empi.stopping import deferred_ctrl_c
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ def train(
 
     `settings` are those of docs/settings.md, with groups as dictionaries: `empi={"scale": 0.01}`.
     `on_iteration` gets each iteration's metrics. Once `should_stop` returns true, the run is saved
-    and this returns. A bad setting raises UserError before anything is written.
+    and this returns; Ctrl-C saves it too. A bad setting raises UserError and writes nothing.
     """
     folder = RunFolder(out)
     config = restart.config_for(folder, settings)
@@ -35,11 +36,20 @@ def train(
 
     def on_finish() -> None:
         if config.wandb.video:
-            from atari_empi.analysis.video import record_video
-
-            record_video(folder.path, folder.video_file)
+            _film(folder)
 
     from atari_empi.runs.session import Session
 
-    Session(folder, settings, should_stop).run(on_iteration, on_finish)
+    with deferred_ctrl_c() as interrupted:
+        session = Session(folder, settings, lambda: interrupted() or should_stop())
+        session.run(on_iteration, on_finish)
     return folder
+
+
+def _film(folder: RunFolder) -> None:
+    try:
+        from atari_empi.analysis.video import record_video
+
+        record_video(folder.path, folder.video_file)
+    except Exception as error:  # the run has finished all the same
+        log.warning("no video was made (%s); try `atari-empi evaluate --video`", error)

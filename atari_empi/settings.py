@@ -4,7 +4,18 @@ import re
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from atari_empi.errors import UserError
 
 _COUNT = re.compile(r"(\d{1,3}(?:,\d{3})+|\d+(?:\.\d*)?(?:e\+?\d{1,2})?) ?([kmb]?)")
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
@@ -32,6 +43,14 @@ Count = Annotated[int, Field(ge=1, le=10**12), BeforeValidator(parse_count)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+
+
+def read_count(name: str, value: int | str) -> int:
+    """A count that is given to a function, read as a setting's would be."""
+    try:
+        return TypeAdapter(Count).validate_python(value)
+    except ValidationError:
+        raise UserError(f"{name}: expected a positive whole number, got {value!r}") from None
 
 
 class Settings(BaseModel):

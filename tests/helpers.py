@@ -19,6 +19,7 @@ COMMAND = [sys.executable, "-m", "atari_empi"]
 def tiny(**changes):
     """Settings for a real run of 64-step batches."""
     return {
+        "algo": "empi",
         "network": "small",
         "envs": 2,
         "rollout_steps": 32,

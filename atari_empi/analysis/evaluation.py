@@ -12,9 +12,9 @@ from atari_empi.envs.atari import AtariEnv
 from atari_empi.envs.interface import Env, Game
 from atari_empi.envs.protocols import MAX_FRAMES
 from atari_empi.envs.seeds import evaluation_seeds
-from atari_empi.errors import UserError
 from atari_empi.intervals import Interval, mean_interval
 from atari_empi.runs.assembly import make_emulator
+from atari_empi.settings import read_count
 
 ENVS = 8
 
@@ -47,15 +47,14 @@ def play(
 
 def evaluate(
     run: Path | str,
-    episodes: int = 30,
+    episodes: int | str = 30,
     *,
     greedy: bool = False,
     protocol: str | None = None,
     max_frames: int = MAX_FRAMES,
 ) -> Evaluation:
     """Play `episodes` games. `protocol` lends its sticky actions and no-op starts."""
-    if episodes < 1:
-        raise UserError(f"episodes: expected at least 1, got {episodes}")
+    episodes = read_count("episodes", episodes)
     policy = SavedPolicy(run, greedy)
     config, rules = policy.config, policy.rules(protocol, max_frames)
     envs = [

@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from atari_empi import plotting
 from atari_empi.analysis.table import Table, shown
 
+_SUFFIXES = {"figure": (".png", ".pdf"), "table": (".csv", ".md", ".tex")}
+
 
 class Page:
     """Blocks appear in the order in which they are added."""
@@ -47,4 +49,19 @@ class Page:
         path = self._folder / "report.html"
         html = template.render(title=self._title, blocks=self._blocks, shown=shown)
         path.write_text(html, encoding="utf-8")
+        self._remove_stale_files()
         return path
+
+    def _remove_stale_files(self) -> None:
+        """An earlier report's numbers must not pass for this one's. Other files are left alone."""
+        listing = self._folder / "contents.txt"
+        earlier = listing.read_text(encoding="utf-8").split() if listing.exists() else []
+        current = [
+            f"{block['kind']}s/{block['name']}{suffix}"
+            for block in self._blocks
+            for suffix in _SUFFIXES.get(block["kind"], ())
+        ]
+        for path in self._folder.glob("*/*"):
+            if (name := f"{path.parent.name}/{path.name}") in earlier and name not in current:
+                path.unlink()
+        listing.write_text("\n".join(current) + "\n", encoding="utf-8")

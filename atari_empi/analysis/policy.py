@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from atari_empi import hardware
 from atari_empi.envs.protocols import PROTOCOLS, Rules
 from atari_empi.errors import UserError
 from atari_empi.networks.actor_critic import ActorCritic
@@ -23,8 +22,7 @@ class SavedPolicy:
         state = checkpoint.load_newest(folder)["trainer"]
         self.steps: int = state["steps"]
         actions = len(state["network"]["policy_head.bias"])
-        threads = len(hardware.usable_cores())
-        placement = assembly.Placement(torch.device("cpu"), torch.float32, threads)
+        placement = assembly.Placement(torch.device("cpu"), torch.float32, torch.get_num_threads())
         self.network: ActorCritic = assembly.make_network(self.config, actions, placement)
         self.network.load_state_dict(state["network"])
         self._greedy = greedy

@@ -8,6 +8,7 @@ from atari_empi.analysis.aggregate import aggregate
 from atari_empi.analysis.page import Page
 from atari_empi.analysis.study import Remark, Study, load_studies
 from atari_empi.analysis.table import Table
+from atari_empi.settings import read_count
 
 # The worst-case estimate grows with each of these.
 _MUST_MATCH = {
@@ -25,13 +26,15 @@ class Report(NamedTuple):
     """The runs that are unfinished, damaged, missing or left out."""
 
 
-def report(root: Path | str, out: Path | str | None = None, at_steps: int | None = None) -> Report:
+def report(
+    root: Path | str, out: Path | str | None = None, at_steps: int | str | None = None
+) -> Report:
     """Report on the runs below `root`, into `out` or `root`/report.
 
     Each game's runs are compared at `at_steps`, by default the last step that they have in common.
     """
     root = Path(root).expanduser()
-    studies, remarks = load_studies(root, at_steps)
+    studies, remarks = load_studies(root, read_count("at_steps", at_steps) if at_steps else None)
     page = Page(f"atari-empi: {root.resolve().name}", Path(out or root / "report").expanduser())
     if remarks:
         page.heading(2, "Runs to know about")

@@ -13,7 +13,7 @@ EXIT_INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     # Before any other import: until there is a handler, SLURM's warning signal is fatal.
-    should_stop = StopRequest() if words[:1] in (["train"], ["sweep"], ["work"]) else None
+    should_stop = StopRequest() if words[:1] in (["train"], ["work"]) else None
 
     from atari_empi.cli import output, parser
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import argparse
 import math
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from atari_empi.cli.flags import whole_number
+from atari_empi.cli.flags import path, whole_number
 from atari_empi.cli.output import number
 from atari_empi.envs.protocols import MAX_FRAMES, PROTOCOLS
 from atari_empi.errors import UserError
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 def add_commands(commands: Any) -> None:
     parser = commands.add_parser("evaluate", help="play whole games with a run's saved policy")
     add = parser.add_argument
-    add("folder", type=Path, metavar="RUN", help="A run folder.")
+    add("folder", type=path, metavar="RUN", help="A run folder.")
     add("--episodes", type=whole_number(1, 10**6), default=30, metavar="N", help="(default: 30)")
     add("--greedy", action="store_true", help="Take the likeliest action instead of sampling.")
     add("--protocol", choices=PROTOCOLS, help="Use its sticky actions and no-op starts.")
@@ -33,13 +32,13 @@ def add_commands(commands: Any) -> None:
         metavar="N",
         help=f"Cut a game off here. (default: {MAX_FRAMES:,})",
     )
-    add("--video", type=Path, metavar="FILE", help="Also film one game, as a .webm file.")
+    add("--video", type=path, metavar="FILE", help="Also film one game, as a .webm file.")
     parser.set_defaults(run=run_evaluate)
 
     parser = commands.add_parser("report", help="turn a tree of runs into figures and tables")
     add = parser.add_argument
-    add("folder", type=Path, metavar="DIR", help="A run, or a folder with runs below it.")
-    add("--out", type=Path, metavar="DIR", help="(default: DIR/report)")
+    add("folder", type=path, metavar="DIR", help="A run, or a folder with runs below it.")
+    add("--out", type=path, metavar="DIR", help="(default: DIR/report)")
     add("--at-steps", type=whole_number(1, 10**12), metavar="N", help="Compare runs at this step.")
     parser.set_defaults(run=run_report)
 
@@ -85,6 +84,8 @@ def run_report(arguments: argparse.Namespace) -> int:
     result = report(arguments.folder, arguments.out, arguments.at_steps)
     if result.remarks:
         print("Some runs are unfinished, damaged, missing or cut short; the report lists them.")
+    if not result.learning_curves:
+        print("No run has a score to compare yet.")
     print(f"Report: {result.page}")
     for title, paths in (
         ("Learning curve", result.learning_curves),

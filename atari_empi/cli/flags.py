@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import typing
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
@@ -50,6 +51,11 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, str]:
     return {name: value for name, value in vars(arguments).items() if name in setting_fields()}
+
+
+def path(text: str) -> Path:
+    """Shells leave the ~ in --out=~/runs alone."""
+    return Path(text).expanduser()
 
 
 def whole_number(least: int, most: int) -> Callable[[str], int]:

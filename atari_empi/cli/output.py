@@ -21,7 +21,7 @@ def show_log_messages() -> None:
 def number(value: float | None) -> str:
     if value is None:
         return "-"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

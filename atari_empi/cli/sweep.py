@@ -4,22 +4,23 @@ import argparse
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from atari_empi import hardware
-from atari_empi.cli.flags import whole_number
+from atari_empi.cli.flags import path, whole_number
 from atari_empi.cli.output import number, print_table
 from atari_empi.errors import UserError
 from atari_empi.runs.parsing import read_toml
 from atari_empi.runs.sync import sync
-from atari_empi.stopping import EXIT_STOPPED
+from atari_empi.stopping import EXIT_STOPPED, StopRequest
 from atari_empi.sweeps import runner, slurm
 from atari_empi.sweeps.experiment import load_experiment
 from atari_empi.sweeps.folder import SweepFolder
 from atari_empi.sweeps.job_options import job_options
 from atari_empi.sweeps.overview import overview, with_slurm_states
+from atari_empi.sweeps.survey import survey
 
 
 def add_commands(commands: Any) -> None:
@@ -27,14 +28,14 @@ def add_commands(commands: Any) -> None:
     submit = commands.add_parser(
         "submit",
         help="queue an experiment's runs on SLURM",
-        epilog="Any other option, such as --partition=gpu, goes to sbatch.",
+        epilog="Any other option after FILE, such as --partition=gpu, goes to sbatch.",
         allow_abbrev=False,
     )
     for parser in (sweep, submit):
-        parser.add_argument("file", type=Path, metavar="FILE", help="The experiment, in TOML.")
+        parser.add_argument("file", type=path, metavar="FILE", help="The experiment, in TOML.")
         parser.add_argument(
             "--out",
-            type=Path,
+            type=path,
             metavar="DIR",
             help="The sweep's folder. (default: runs/FILE's name)",
         )
@@ -43,7 +44,7 @@ def add_commands(commands: Any) -> None:
         "--jobs", type=whole_number(1, 1024), default=1, metavar="N", help="Runs at a time."
     )
     submit.add_argument(
-        "--site", type=Path, metavar="FILE", help="A [slurm] table that overrides the experiment's."
+        "--site", type=path, metavar="FILE", help="A [slurm] table that overrides the experiment's."
     )
     sweep.set_defaults(run=run_sweep)
     submit.set_defaults(run=run_submit)
@@ -52,7 +53,7 @@ def add_commands(commands: Any) -> None:
     status = commands.add_parser("status", help="show each run's state, progress and score")
     upload = commands.add_parser("sync", help="upload each run's whole curve to W&B")
     for parser, run in ((work, run_work), (status, run_status), (upload, run_sync)):
-        parser.add_argument("folder", type=Path, metavar="DIR", help="A folder that holds runs.")
+        parser.add_argument("folder", type=path, metavar="DIR", help="A folder that holds runs.")
         parser.set_defaults(run=run)
     work.add_argument("names", nargs="+", metavar="RUN", help="Names from DIR/planned.")
 
@@ -67,19 +68,18 @@ def _tally(states: Iterable[str]) -> str:
 
 def run_sweep(arguments: argparse.Namespace) -> int:
     runs, sweep = load_experiment(arguments.file).runs, _sweep_folder(arguments)
-    unfinished = sweep.unfinished(runs)
-    states = {name: "to train" if name in unfinished else "finished" for name in runs}
+    states, to_train = survey(sweep, runs)
+    from atari_empi.runs.assembly import check_can_run
+
+    check_can_run(to_train.values())
     if arguments.dry_run:
         print_table(("run", "state"), states.items())
     print(f"{_tally(states.values())} in {sweep.path}", flush=True)
-    if arguments.dry_run or not unfinished:
+    if arguments.dry_run or not to_train:
         return 0
-    from atari_empi.runs.assembly import check_can_run
-
-    check_can_run(unfinished.values())
     sweep.write_plan(runs)
     # Counting the finished runs too keeps each run's threads, and so its record, across restarts.
-    return _train(sweep, list(unfinished), min(arguments.jobs, len(runs)), arguments)
+    return _train(sweep, list(to_train), min(arguments.jobs, len(runs)), StopRequest())
 
 
 def run_work(arguments: argparse.Namespace) -> int:
@@ -87,15 +87,15 @@ def run_work(arguments: argparse.Namespace) -> int:
     for name in arguments.names:
         if not sweep.settings_file(name).exists():
             raise UserError(f"{name} is not planned in {sweep.planned}")
-    return _train(sweep, arguments.names, len(arguments.names), arguments)
+    return _train(sweep, arguments.names, len(arguments.names), arguments.should_stop)
 
 
 def _train(
-    sweep: SweepFolder, names: Sequence[str], jobs: int, arguments: argparse.Namespace
+    sweep: SweepFolder, names: Sequence[str], jobs: int, should_stop: Callable[[], bool]
 ) -> int:
     gpus = hardware.usable_gpus() if jobs > 1 else []
     slots = runner.share_out(jobs, hardware.usable_cores(), gpus)
-    outcomes = runner.run_all(sweep, names, slots, arguments.should_stop).values()
+    outcomes = runner.run_all(sweep, names, slots, should_stop).values()
     print(_tally(outcomes))
     return EXIT_STOPPED if "stopped" in outcomes else int("failed" in outcomes)
 
@@ -111,17 +111,9 @@ def run_submit(arguments: argparse.Namespace) -> int:
     options = job_options(tables, arguments.sbatch)
 
     # The queue comes first: a run that leaves it in the meantime is then seen to have finished.
-    queued = slurm.queued_runs(sweep)
-    unfinished = sweep.unfinished(experiment.runs)
-
-    def state(name: str) -> str:
-        if name not in unfinished:
-            return "finished"
-        return "queued or running" if name in queued or sweep.run(name).is_locked() else "to submit"
-
-    states = {name: state(name) for name in experiment.runs}
-    names = [name for name in states if states[name] == "to submit"]
-    arrays = slurm.plan_arrays(sweep, names, options)
+    states, to_train = survey(sweep, experiment.runs, slurm.queued_runs(sweep))
+    slurm.check_can_submit(to_train.values(), options)
+    arrays = slurm.plan_arrays(sweep, list(to_train), options)
     print(_tally(states.values()), file=sys.stderr)
     if arguments.dry_run:
         for array in arrays:
@@ -132,7 +124,8 @@ def run_submit(arguments: argparse.Namespace) -> int:
     sweep.write_plan(experiment.runs)
     for array in arrays:
         job, script = slurm.submit(sweep, array, options)
-        print(f"Submitted job {job}, with {len(array.tasks):,} task(s): {script}")
+        outcome = f"Submitted job {job}" if job else "sbatch accepted but did not queue a job"
+        print(f"{outcome}, with {len(array.tasks):,} task(s): {script}")
     return 0
 
 

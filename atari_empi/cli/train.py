@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,19 @@ from typing import Any
 from atari_empi import api
 from atari_empi.cli import flags
 from atari_empi.cli.output import number
+from atari_empi.errors import UserError
 from atari_empi.runs import restart
 from atari_empi.runs.folder import RunFolder
-from atari_empi.runs.parsing import dotted_settings, make_config, read_toml
+from atari_empi.runs.parsing import (
+    dotted_settings,
+    make_config,
+    read_toml,
+    spelled,
+    unused_settings,
+)
 from atari_empi.stopping import EXIT_STOPPED
+
+log = logging.getLogger(__name__)
 
 
 def add_commands(commands: Any) -> None:
@@ -24,10 +34,13 @@ def add_commands(commands: Any) -> None:
         allow_abbrev=False,
     )
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="The run folder. (default: runs/GAME-ALGO-seedN)"
+        "--out",
+        type=flags.path,
+        metavar="DIR",
+        help="The run folder. (default: runs/GAME-ALGO-seedN)",
     )
     parser.add_argument(
-        "--config", type=Path, metavar="FILE", help="Settings in TOML; flags override them."
+        "--config", type=flags.path, metavar="FILE", help="Settings in TOML; flags override them."
     )
     flags.add_setting_flags(parser)
     parser.set_defaults(run=run)
@@ -36,10 +49,14 @@ def add_commands(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from atari_empi.cli.progress import TrainingProgress
 
-    settings = dotted_settings(read_toml(arguments.config)) if arguments.config else {}
-    settings |= flags.given_settings(arguments)
+    tables = read_toml(arguments.config) if arguments.config else {}
+    if tables.keys() & {"grid", "slurm"}:
+        raise UserError(f"config: {arguments.config} is an experiment; give it to sweep or submit")
+    settings = dotted_settings(tables) | flags.given_settings(arguments)
     folder = RunFolder(arguments.out or _default_folder(settings))
     config = restart.config_for(folder, settings)
+    for name in unused_settings(config, flags.given_settings(arguments)):
+        log.warning("--%s has no effect on %s", spelled(name), config.algo)
     with contextlib.closing(TrainingProgress(config.steps)) as progress:
         api.train(folder.path, on_iteration=progress, should_stop=arguments.should_stop, **settings)
 

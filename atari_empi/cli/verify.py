@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import argparse
 import itertools
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from atari_empi.cli.flags import whole_number
+from atari_empi.cli.flags import path, whole_number
 from atari_empi.cli.output import number, print_table
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ def add_commands(commands: Any) -> None:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     parser.add_argument(
-        "--out", type=Path, default="verify", metavar="DIR", help="For the figures."
+        "--out", type=path, default="verify", metavar="DIR", help="For the figures."
     )
     parser.add_argument(
         "--cases", type=whole_number(1, 10**6), default=10_000, help="Random cases."

@@ -1,6 +1,7 @@
 """The two back ends. Each runs one game and reports what happened, with no learning rules."""
 
 import pkgutil
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, SupportsFloat
 
@@ -150,6 +151,9 @@ class GymnasiumEmulator:
 
 
 def _wrap(env: gymnasium.Env, name: str) -> gymnasium.Env:
+    # `python -m` looks in the current folder and the atari-empi command does not.
+    if "" not in sys.path:
+        sys.path.append("")
     try:
         wrapped = pkgutil.resolve_name(name)(env)
     except (ImportError, AttributeError, ValueError, TypeError) as error:

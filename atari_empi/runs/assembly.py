@@ -1,6 +1,6 @@
 """From a Config to the objects that train."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 import torch
@@ -52,14 +52,16 @@ def make_emulator(config: Config, rules: Rules) -> Emulator:
     return NativeEmulator(config.game, rules)
 
 
-def check_can_run(configs: Iterable[Config]) -> None:
+def check_can_run(configs: Collection[Config]) -> None:
     """Raise what starting each of these runs on this machine would."""
-    tried = set()
     for config in configs:
         place(config)
-        if config.wrappers and config.wrappers not in tried:
-            make_emulator(config, PROTOCOLS[config.protocol])
-            tried.add(config.wrappers)
+    check_wrappers(configs)
+
+
+def check_wrappers(configs: Collection[Config]) -> None:
+    for config in {config.wrappers: config for config in configs if config.wrappers}.values():
+        make_emulator(config, PROTOCOLS[config.protocol])
 
 
 def make_envs(config: Config) -> list[AtariEnv]:

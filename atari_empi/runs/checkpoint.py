@@ -22,7 +22,7 @@ def save(folder: RunFolder, trainer: dict[str, Any], envs: list[dict[str, Any]])
         "format_version": FORMAT_VERSION,
         "trainer": trainer,
         "envs": envs,
-        "log_sizes": record.settle(folder),
+        "log_lines": record.settle(folder),
     }
     buffer = io.BytesIO()
     torch.save(_on_cpu(state), buffer)
@@ -72,13 +72,13 @@ def load_for_resuming(folder: RunFolder) -> dict[str, Any] | None:
     Returns None for a run that has recorded nothing yet.
     """
     for path, state in _readable(folder):
-        if not record.covers(folder, state["log_sizes"]):
+        if not record.covers(folder, state["log_lines"]):
             log.warning("the logs in %s are torn off before %s", folder.path, path.name)
             continue
         if path != folder.checkpoint_file and folder.checkpoint_file.exists():
             # Or the next save would keep the unusable file in place of the good one.
             folder.checkpoint_file.replace(folder.path / "checkpoint.unusable.pt")
-        if record.rewind(folder, state["log_sizes"]):
+        if record.rewind(folder, state["log_lines"]):
             log.info("what was logged after %s will be done again", path.name)
         return state
     if any(record.settle(folder).values()) or folder.previous_checkpoint_file.exists():

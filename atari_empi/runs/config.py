@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, create_model, model_validator
@@ -99,7 +99,7 @@ class _CommonSettings(Settings):
         if self.steps > self.horizon:
             raise ValueError(
                 f"steps: {self.steps:,} is past anneal-steps, {self.horizon:,}, where the "
-                "learning rate reaches zero"
+                "learning rate reaches zero. A longer schedule needs a new run"
             )
         minibatch = self.algorithm_settings.minibatch_size
         if minibatch < 2 or self.batch_size % minibatch:
@@ -125,10 +125,13 @@ class _CommonSettings(Settings):
     def algorithm_settings(self) -> AlgorithmSettings:
         return getattr(self, self.algo)
 
+    def used_settings(self, *, without: Collection[str] = ()) -> dict[str, Any]:
+        """The settings as nested JSON values, apart from those of the other algorithms."""
+        return self.model_dump(mode="json", exclude={*without, *ALGORITHMS} - {self.algo})
+
     def defining_settings(self) -> dict[str, Any]:
         """The dotted settings that decide what the run computes, however long it goes on."""
-        unused = set(ALGORITHMS) - {self.algo}
-        return flatten(self.model_dump(mode="json", exclude={"steps", *OPERATIONAL, *unused}))
+        return flatten(self.used_settings(without=("steps", *OPERATIONAL)))
 
 
 if TYPE_CHECKING:

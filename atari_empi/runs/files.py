@@ -52,6 +52,20 @@ def read_lines(path: Path) -> Iterator[dict[str, Any]]:
                 yield parse_object(line, f"line {number} of {path}")
 
 
+def walk(root: Path) -> Iterator[tuple[Path, set[str]]]:
+    """Each folder at or below `root` once, with the names in it. Symbolic links are followed."""
+    if not root.is_dir():
+        raise UserError(f"{root} is not a folder")
+    seen = set()
+    for parent, folders, names in os.walk(root, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders.sort()
+        yield Path(parent), {*folders, *names}
+
+
 def _tail(path: Path) -> bytes:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _TAIL_BYTES))

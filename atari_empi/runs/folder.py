@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import ValidationError
 
-from atari_empi.algorithms import ALGORITHMS
 from atari_empi.errors import UserError
 from atari_empi.runs import files
 from atari_empi.runs.config import Config
@@ -77,10 +76,9 @@ class RunFolder:
             raise UserError(f"{self.config_file} is damaged: {describe(error)}") from error
 
     def write_manifest(self, manifest: Manifest) -> None:
-        unused = set(ALGORITHMS) - {manifest.config.algo}
         stored = {
             "format_version": FORMAT_VERSION,
-            "settings": manifest.config.model_dump(mode="json", exclude=unused),
+            "settings": manifest.config.used_settings(),
             "wandb_id": manifest.wandb_id,
             "launches": manifest.launches,
         }
@@ -99,12 +97,11 @@ class RunFolder:
 
     def status(self) -> Status:
         running = self.is_locked()
-        if not self.status_file.exists():
-            return Status("running" if running else "pending")
-        stored = files.parse_object(self.status_file.read_bytes(), self.status_file)
-        if set(stored) != set(Status._fields):
-            raise UserError(f"{self.status_file} is damaged; it is safe to delete")
-        status = Status(**stored)
+        try:
+            status = Status(**files.parse_object(self.status_file.read_bytes(), self.status_file))
+        except (FileNotFoundError, UserError, TypeError):
+            # The file only sums up the others, and the next start writes it again.
+            status = Status("stopped" if self.metrics_file.exists() else "pending")
         if running:
             return Status("running", status.saved_steps)
         return status._replace(state="killed") if status.state == "running" else status
@@ -146,7 +143,5 @@ def _try_lock(descriptor: int, kind: int) -> bool:
 
 def find_runs(root: Path) -> list[RunFolder]:
     """Every run folder at or below `root`, even one that has lost some of its files."""
-    if not root.is_dir():
-        raise UserError(f"{root} is not a folder")
-    marks = [mark for name in ("metrics.jsonl", "writer.lock") for mark in root.rglob(name)]
-    return [RunFolder(path) for path in sorted({mark.parent for mark in marks})]
+    marks = {"metrics.jsonl", "checkpoint.pt", "writer.lock"}
+    return [RunFolder(path) for path, names in files.walk(root) if marks & names]

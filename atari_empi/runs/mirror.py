@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from atari_empi.algorithms import ALGORITHMS
 from atari_empi.errors import UserError
+from atari_empi.runs.config import Config
 from atari_empi.runs.folder import Manifest, RunFolder
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,16 @@ def require_online() -> None:
         raise UserError("W&B is offline: run `wandb login`, and unset WANDB_MODE for this command")
 
 
+def with_destination(config: Config, stored: Config) -> Config:
+    """Note where the run goes in W&B, so that a restart or `sync` in another shell follows it."""
+    variables = {"project": "WANDB_PROJECT", "entity": "WANDB_ENTITY", "group": "WANDB_RUN_GROUP"}
+    found = {
+        name: getattr(config.wandb, name) or getattr(stored.wandb, name) or os.environ.get(variable)
+        for name, variable in variables.items()
+    }
+    return config.model_copy(update={"wandb": config.wandb.model_copy(update=found)})
+
+
 def open_run(folder: RunFolder, manifest: Manifest, mode: str, **settings: Any) -> Any:
     """The one W&B run behind all of this folder's restarts."""
     import wandb
@@ -51,7 +61,7 @@ def open_run(folder: RunFolder, manifest: Manifest, mode: str, **settings: Any) 
         entity=config.wandb.entity,
         group=config.wandb.group,
         tags=config.wandb.tags or None,
-        config=config.model_dump(mode="json", exclude={"wandb", *ALGORITHMS} - {config.algo}),
+        config=config.used_settings(without=["wandb"]),
         allow_val_change=True,
         reinit="create_new",
         settings=wandb.Settings(**unset),

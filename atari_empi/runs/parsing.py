@@ -2,13 +2,14 @@
 
 import functools
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
+from atari_empi.algorithms import ALGORITHMS
 from atari_empi.errors import UserError, suggestion
 from atari_empi.runs.config import Config, flatten
 from atari_empi.settings import Settings
@@ -57,9 +58,19 @@ def make_config(settings: Mapping[str, Any]) -> Config:
         group, _, key = name.rpartition(".")
         (tables.setdefault(group, {}) if group else tables)[key] = value
     try:
-        return Config.model_validate(tables)
+        config = Config.model_validate(tables)
     except ValidationError as error:
         raise UserError(describe(error)) from None
+    # Once the algorithm is named, one file may hold the settings of them all.
+    if "algo" not in tables and (unused := unused_settings(config, dotted_settings(settings))):
+        raise UserError(f"{spelled(unused[0])}: algo is {config.algo} unless you set it")
+    return config
+
+
+def unused_settings(config: Config, names: Iterable[str]) -> list[str]:
+    """Those of the dotted `names` that belong to another algorithm."""
+    others = ALGORITHMS.keys() - {config.algo}
+    return [name for name in names if name.partition(".")[0] in others]
 
 
 def describe(error: ValidationError) -> str:

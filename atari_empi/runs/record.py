@@ -13,8 +13,8 @@ def _logs(folder: RunFolder) -> tuple[Path, Path]:
     return folder.metrics_file, folder.episodes_file
 
 
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
+def _whole_lines(path: Path) -> list[bytes]:
+    return path.read_bytes().split(b"\n")[:-1] if path.exists() else []
 
 
 def append(path: Path, rows: Iterable[dict[str, Any]]) -> None:
@@ -23,21 +23,24 @@ def append(path: Path, rows: Iterable[dict[str, Any]]) -> None:
 
 
 def settle(folder: RunFolder) -> dict[str, int]:
-    """Force the logs onto the disk, and return the sizes for a checkpoint to remember."""
+    """Force the logs onto the disk, and count their lines for a checkpoint to remember."""
     for path in _logs(folder):
         with path.open("ab") as file:
             os.fsync(file.fileno())
-    return {path.name: _size(path) for path in _logs(folder)}
+    return {path.name: len(_whole_lines(path)) for path in _logs(folder)}
 
 
-def covers(folder: RunFolder, sizes: dict[str, int]) -> bool:
-    """Whether the logs still hold all that they held at `sizes`."""
-    return all(_size(path) >= sizes[path.name] for path in _logs(folder))
+def covers(folder: RunFolder, counts: dict[str, int]) -> bool:
+    """Whether the logs still hold all the lines that were counted."""
+    return all(len(_whole_lines(path)) >= counts[path.name] for path in _logs(folder))
 
 
-def rewind(folder: RunFolder, sizes: dict[str, int]) -> bool:
-    """Drop what was logged after `sizes`, a torn line included. Returns whether there was any."""
-    ahead = [path for path in _logs(folder) if _size(path) > sizes[path.name]]
-    for path in ahead:
-        os.truncate(path, sizes[path.name])
-    return bool(ahead)
+def rewind(folder: RunFolder, counts: dict[str, int]) -> bool:
+    """Drop what was logged after `counts`, a torn line included. Returns whether there was any."""
+    dropped = False
+    for path in _logs(folder):
+        size = sum(len(line) + 1 for line in _whole_lines(path)[: counts[path.name]])
+        if path.exists() and path.stat().st_size > size:
+            os.truncate(path, size)
+            dropped = True
+    return dropped

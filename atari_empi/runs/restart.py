@@ -24,18 +24,26 @@ def config_for(folder: RunFolder, settings: Mapping[str, Any]) -> Config:
 
     stored = folder.manifest().config
     # The schedule is fixed at the first start, so that more steps extend the same run.
-    config = make_config({"anneal_steps": stored.anneal_steps} | dotted_settings(settings))
+    settings = {"anneal_steps": stored.anneal_steps} | dotted_settings(settings)
+    try:
+        config = make_config(settings)
+    except UserError as error:
+        raise UserError(f"cannot continue {folder.path}: {error}") from error
+    require_same_run(stored, config, f"{folder.path} holds a run")
+    return config
+
+
+def require_same_run(stored: Config, given: Config, subject: str) -> None:
     before, after = (
         {spelled(name): value for name, value in each.defining_settings().items()}
-        for each in (stored, config)
+        for each in (stored, given)
     )
     if changes := differences(before, after):
         raise UserError(
-            f"{folder.path} holds a run with other settings (stored -> given):\n  "
+            f"{subject} with other settings (stored -> given):\n  "
             + "\n  ".join(changes)
             + "\nGive the stored settings to continue it, or choose another folder."
         )
-    return config
 
 
 def is_finished(folder: RunFolder, config: Config) -> bool:

@@ -13,7 +13,7 @@ from atari_empi.envs.replay import restore_envs, save_envs
 from atari_empi.errors import Interrupted, UserError
 from atari_empi.runs import assembly, checkpoint, provenance, record, restart
 from atari_empi.runs.folder import Manifest, RunFolder, State, Status
-from atari_empi.runs.mirror import Mirror
+from atari_empi.runs.mirror import Mirror, with_destination
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,7 @@ class Session:
         self._placement = assembly.place(self.config)
         self._envs = assembly.make_envs(self.config)
         self._saved_steps = 0
+        self._callers_error: BaseException | None = None
 
     def run(
         self,
@@ -44,6 +45,8 @@ class Session:
                 self._run_and_report(on_iteration, on_finish)
         except OSError as error:
             raise UserError(_explain(error, self.folder)) from error
+        if self._callers_error:
+            raise self._callers_error
 
     def _run_and_report(
         self, on_iteration: Callable[[dict[str, Any]], None], on_finish: Callable[[], None]
@@ -95,13 +98,14 @@ class Session:
             self._trainer.steps, device=device.type, precision=precision, threads=threads
         )
         if self.folder.exists():
-            _, wandb_id, launches = self.folder.manifest()
+            stored, wandb_id, launches = self.folder.manifest()
             last = launches[-1] | {"time": launch["time"], "steps": launch["steps"]}
             if changes := provenance.differences(last, launch):
                 log.warning("changed since the last start: %s", "; ".join(changes))
         else:
-            wandb_id, launches = os.environ.get("WANDB_RUN_ID") or secrets.token_hex(6), []
-        manifest = Manifest(self.config, wandb_id, [*launches, launch])
+            stored, launches = self.config, []
+            wandb_id = os.environ.get("WANDB_RUN_ID") or secrets.token_hex(6)
+        manifest = Manifest(with_destination(self.config, stored), wandb_id, [*launches, launch])
         self.folder.write_manifest(manifest)
         if self._trainer.steps == 0:
             self._save()
@@ -123,7 +127,12 @@ class Session:
                 self._save()
                 saved_at = time.monotonic()
             mirror.log(latest.metrics)
-            on_iteration(latest.metrics)
+            try:
+                on_iteration(latest.metrics)
+            except BaseException as error:
+                # A closed terminal, say. The state is whole here, so it is saved first.
+                self._callers_error = error
+                break
         if self._trainer.steps > self._saved_steps:
             self._save()
 

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from atari_empi.algorithms import ALGORITHMS
 from atari_empi.envs.games import games_in
 from atari_empi.errors import UserError, suggestion
 from atari_empi.runs.config import flatten
@@ -57,6 +56,8 @@ def _expand(tables: dict[str, Any]) -> Experiment:
         for grid in axes
         for values in itertools.product(*grid.values())
     )
+    if idle := set().union(*axes) - set().union(*runs.values()):
+        raise UserError(f"{spelled(min(idle))}: it is under [grid], but no run has that algo")
     return Experiment(runs, slurm)
 
 
@@ -78,7 +79,7 @@ def _axes(table: Mapping[str, Any], fixed: Mapping[str, Any]) -> Grid:
 def _plan_run(fixed: Mapping[str, Any], crossed: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     given = {**fixed, **crossed}
     config = make_config(given)
-    resolved = flatten(config.model_dump(mode="json", exclude=set(ALGORITHMS) - {config.algo}))
+    resolved = flatten(config.used_settings())
     settings = {name: resolved[name] for name in given if name in resolved}
     telling = sorted(crossed.keys() & settings.keys() - {"game", "algo", "seed"})
     parts = [f"{name.removeprefix(f'{config.algo}.')}={_text(settings[name])}" for name in telling]

@@ -69,7 +69,7 @@ def job_options(tables: Sequence[Mapping[str, Any]], arguments: Sequence[str] = 
 def _value(key: str, value: Any) -> str | bool:
     ours = [spelled(name) for name in Packing.model_fields]
     near = difflib.get_close_matches(key, ours, n=1, cutoff=0.8)
-    if near and key not in ("cpus-per-task", "gpus-per-task"):
+    if near and key not in ("cpus-per-task", "gpus-per-task", "tres-per-task"):
         raise UserError(f"unknown key slurm.{key}; did you mean {near[0]!r}?")
     text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
     if (

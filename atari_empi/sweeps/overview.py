@@ -10,7 +10,7 @@ from atari_empi.runs.config import Config
 from atari_empi.runs.folder import RunFolder, State, find_runs
 from atari_empi.runs.parsing import make_config, read_toml
 from atari_empi.sweeps import slurm
-from atari_empi.sweeps.folder import SweepFolder, find_sweeps
+from atari_empi.sweeps.folder import SweepFolder
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +29,9 @@ class Standing(NamedTuple):
 def overview(root: Path) -> list[Standing]:
     root = root.expanduser().resolve()
     plans: dict[Path, Path | None] = {folder.path: None for folder in find_runs(root)}
-    for sweep in find_sweeps(root):
-        plans |= {sweep.run(plan.stem).path: plan for plan in sweep.planned.glob("*.toml")}
+    for path, names in files.walk(root):
+        if "planned" in names:
+            plans |= {path / plan.stem: plan for plan in SweepFolder(path).planned.glob("*.toml")}
     if not plans:
         raise UserError(f"there are no runs in {root}")
     return [_standing(root, RunFolder(path), plans[path]) for path in sorted(plans)]
@@ -51,8 +52,8 @@ def _standing(root: Path, folder: RunFolder, plan: Path | None) -> Standing:
     state, steps, detail = status.state, last.get("steps", 0), status.error or ""
     if steps < status.saved_steps:
         state, detail = "damaged", "metrics.jsonl ends before the checkpoint"
-    elif config and state == "finished" and steps < config.steps:
-        state = "stopped"
+    elif config and state in ("finished", "stopped"):
+        state = "finished" if steps >= config.steps else "stopped"
     score, games = last.get("score/mean100"), last.get("score/games", 0)
     return Standing(name, folder, state, config, steps, score, games, detail)
 
@@ -61,7 +62,7 @@ def with_slurm_states(standings: list[Standing]) -> list[Standing]:
     """Mark the runs that SLURM holds, and explain those whose jobs ended without a word."""
     queued: dict[Path, str] = {}
     logs: dict[Path, Path] = {}
-    for sweep in map(SweepFolder, {standing.folder.path.parent for standing in standings}):
+    for sweep in map(SweepFolder, {each.folder.path.resolve().parent for each in standings}):
         try:
             queued |= {sweep.path / name: task for name, task in slurm.queued_runs(sweep).items()}
         except UserError as error:
@@ -70,7 +71,7 @@ def with_slurm_states(standings: list[Standing]) -> list[Standing]:
             logs |= {sweep.path / name: path for name, path in slurm.task_logs(sweep).items()}
 
     def explained(standing: Standing) -> Standing:
-        path, state = standing.folder.path, standing.state
+        path, state = standing.folder.path.resolve(), standing.state
         if path in queued and state not in ("finished", "damaged"):
             # A failure inside a task that is still running its other runs is news.
             current = state == "running" or (state == "failed" and "running" in queued[path])

@@ -42,6 +42,7 @@ class _Child:
         self.name, self.slot = name, slot
         self._folder = sweep.run(name)
         self._log = sweep.logs / f"{name}.log"
+        self._earlier_status = self._status_time()
         # One inherited id or name would merge the whole sweep into a single W&B run.
         environment = {
             k: v for k, v in os.environ.items() if k not in ("WANDB_RUN_ID", "WANDB_NAME")
@@ -60,6 +61,10 @@ class _Child:
                 preexec_fn=self._pin if hasattr(os, "sched_setaffinity") else None,
             )
         log.info("%s: started", name)
+
+    def _status_time(self) -> int | None:
+        file = self._folder.status_file
+        return file.stat().st_mtime_ns if file.exists() else None
 
     def _pin(self) -> None:
         os.sched_setaffinity(0, self.slot.cores)
@@ -81,7 +86,10 @@ class _Child:
 
     def _record_failure(self, code: int) -> None:
         """A child that crashed, or could not start, has not written its own cause."""
-        if code < 0:
+        own_cause = self._folder.status().error
+        if own_cause and self._status_time() != self._earlier_status:
+            cause = own_cause
+        elif code < 0:
             hint = ", often for want of memory" if code == -signal.SIGKILL else ""
             cause = f"ended by {signal.Signals(-code).name}{hint}"
         else:

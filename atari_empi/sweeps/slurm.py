@@ -3,14 +3,16 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from atari_empi.errors import UserError
 from atari_empi.runs import files
+from atari_empi.runs.config import Config
 from atari_empi.sweeps.folder import SweepFolder
 from atari_empi.sweeps.job_options import JobOptions
 from atari_empi.sweeps.job_script import job_script
@@ -43,6 +45,15 @@ def _call(*command: str) -> str:
     if done.returncode:
         raise UserError(f"{command[0]} failed: {done.stderr.strip()}")
     return done.stdout
+
+
+def check_can_submit(configs: Collection[Config], options: JobOptions) -> None:
+    """Try the users' wrappers, unless the jobs' Python may differ from this one."""
+    same_python = not options.packing.setup and options.packing.python == sys.executable
+    if same_python and any(config.wrappers for config in configs):
+        from atari_empi.runs.assembly import check_wrappers
+
+        check_wrappers(configs)
 
 
 def submit(sweep: SweepFolder, array: Array, options: JobOptions) -> tuple[str, Path]:

@@ -1,4 +1,5 @@
 import shutil
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -9,7 +10,9 @@ from atari_empi import RunFolder, UserError, evaluate
 from atari_empi.analysis.evaluation import play
 from atari_empi.analysis.policy import SavedPolicy
 from atari_empi.analysis.video import record_video
+from atari_empi.envs.atari import AtariEnv
 from atari_empi.envs.interface import Game, Step
+from atari_empi.envs.seeds import training_seeds
 
 
 class Fixed:
@@ -47,6 +50,16 @@ def test_evaluation_plays_whole_games_and_repeats(trained):
     assert result == evaluate(trained.path, 2)
     assert all(game.length > 100 and not game.truncated for game in result.games)
     assert result.human_normalised.value == pytest.approx((result.score.value - 1.7) / 28.8)
+
+
+def test_no_game_is_played_on_a_training_seed(trained, tmp_path):
+    build = AtariEnv.__init__
+    with mock.patch.object(AtariEnv, "__init__", autospec=True, side_effect=build) as built:
+        evaluate(trained.path, 2, max_frames=100)
+        record_video(trained.path, tmp_path / "play.webm", max_frames=100)
+    played = {seed for call in built.call_args_list for seed in call.args[-1]}
+    assert built.call_count == 3
+    assert played.isdisjoint(training_seeds(1, env=0, envs=1))
 
 
 def test_the_other_protocol_lends_its_stickiness_and_not_its_actions(trained):

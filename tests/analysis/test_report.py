@@ -118,6 +118,26 @@ def test_no_run_is_dropped_silently(tmp_path):
     ]
 
 
+def test_linked_runs_count_once_even_without_a_status(tmp_path):
+    write_run(tmp_path / "elsewhere", 1).status_file.unlink()
+    write_run(tmp_path / "picked" / "own", 2, seed=2)
+    (tmp_path / "picked" / "linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "picked" / "loop").symlink_to(tmp_path / "picked")
+    (study,), remarks = load_studies(tmp_path / "picked")
+    assert (scores(*study.comparisons), remarks) == ({"EMPI": [4, 8]}, [])
+
+
+def test_a_new_report_removes_the_old_ones_files_and_no_others(tmp_path):
+    write_run(tmp_path / "run", 1)
+    report(tmp_path, at_steps="1M")
+    (tmp_path / "report" / "tables" / "classic-mine.tex").write_text("mine")
+    assert (tmp_path / "report" / "tables" / "remarks.tex").exists()
+    report(tmp_path)
+    left = {path.name for path in tmp_path.glob("report/tables/*.tex")}
+    assert "classic-mine.tex" in left
+    assert "remarks.tex" not in left
+
+
 def test_running_gains_pair_each_update_with_the_next_records_holdout(tmp_path):
     for seed in (1, 2):
         write_run(tmp_path / str(seed), 1, seed=seed)

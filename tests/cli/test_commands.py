@@ -43,13 +43,14 @@ def test_each_stop_signal_saves_and_the_same_command_continues(trained, tmp_path
     (tmp_path / "settings.toml").write_text(as_toml(tiny(seed=7)))
     command = [*COMMAND, "train", "--config", "settings.toml", "--seed=1", "--steps", "1M"]
     run = RunFolder(tmp_path / "runs" / "breakout-empi-seed1")
-    for steps, number in [(128, signal.SIGINT), (384, signal.SIGTERM), (640, signal.SIGUSR1)]:
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # in case the tests run under nohup
+    for steps, name in [(128, "SIGINT"), (256, "SIGHUP"), (384, "SIGTERM"), (640, "SIGUSR1")]:
         steps = max(steps, steps_of(run.path) + 1)
         with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
             try:
                 wait_until(lambda: steps_of(run.path) >= steps or process.poll())  # noqa: B023
             finally:
-                process.send_signal(number)
+                process.send_signal(signal.Signals[name])
             output = process.communicate()[0]
         assert process.returncode == 75
         assert re.search(r"steps  score .* worst case .*/s  ETA .*\n(.*\n)*Stopped at", output)

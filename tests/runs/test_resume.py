@@ -4,12 +4,15 @@ import multiprocessing
 import os
 import random
 import shutil
+import signal
 import time
+from unittest import mock
 
 import pytest
 import torch
 
 from atari_empi import RunFolder, UserError, train
+from atari_empi.algorithms.adam import Adam
 from atari_empi.runs import files
 from tests.helpers import record_of, steps_of, tiny, wait_until
 
@@ -96,8 +99,37 @@ def test_files_without_a_config_are_never_overwritten(copy):
 
 
 def test_a_second_writer_is_refused(copy):
-    with copy.lock(), pytest.raises(UserError, match="another process"):
-        train(copy.path, **tiny(steps=1000))
+    states = []
+
+    def intrude(metrics):
+        states.append(copy.status().state)
+        with pytest.raises(UserError, match="another process"):
+            train(copy.path, **tiny(steps=1000))
+
+    train(copy.path, on_iteration=intrude, **tiny(steps=704))
+    assert states == ["running"]
+
+
+def test_an_error_in_the_callback_saves_the_run_first(tmp_path):
+    with pytest.raises(BrokenPipeError):
+        train(tmp_path, on_iteration=mock.Mock(side_effect=BrokenPipeError), **tiny())
+    assert RunFolder(tmp_path).status() == ("stopped", 64, None)
+
+
+def test_ctrl_c_in_the_middle_of_an_update_waits_for_a_safe_point(tmp_path, monkeypatch):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    monkeypatch.setattr(Adam, "set_rate", lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, **tiny())
+    assert RunFolder(tmp_path).status() == ("stopped", 64, None)
+
+
+def test_windows_line_ends_and_an_empty_status_do_not_matter(trained, tmp_path):
+    run = stop_at(tmp_path, 512)
+    run.metrics_file.write_bytes(run.metrics_file.read_bytes().replace(b"\n", b"\r\n"))
+    run.status_file.write_text("")
+    train(tmp_path, **tiny(steps=640))
+    assert record_of(tmp_path) == record_of(trained.path)
 
 
 def test_changed_packages_are_reported_and_recorded(copy, caplog):

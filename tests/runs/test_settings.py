@@ -28,6 +28,7 @@ def test_a_short_run_is_the_beginning_of_a_benchmark_run():
         ({"steps": "1,5M"}, "steps: expected"),
         ({"steps": 0}, "steps: "),
         ({"seed": True}, "seed: "),
+        ({"trpo": {"max_kl": 0.1}}, "trpo.max-kl: algo is empi"),
         ({"gama": 0.9}, "did you mean 'gamma'"),
         ({"scale": 0.1}, "did you mean 'empi.scale'"),
         ({"envs": 1, "rollout_steps": 65, "empi": {"minibatch_size": 64}}, "empi.minibatch-size"),

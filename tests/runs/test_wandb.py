@@ -78,6 +78,21 @@ def test_a_failure_in_wandb_is_only_a_warning(stage, trained, tmp_path, monkeypa
     assert record_of(tmp_path)[0] == record_of(trained.path)[0][:3]
 
 
+def test_a_restart_from_another_shell_goes_to_the_same_project(tmp_path, monkeypatch):
+    monkeypatch.setattr(wandb, "init", init := mock.MagicMock())
+    with mock.patch.dict(os.environ, WANDB_PROJECT="paper", WANDB_ENTITY="lab"):
+        train(tmp_path, **tiny(steps=64, **{"wandb.mode": "offline"}))
+    train(tmp_path, **tiny(steps=128, **{"wandb.mode": "offline"}))
+    places = [(call.kwargs["entity"], call.kwargs["project"]) for call in init.call_args_list]
+    assert places == [("lab", "paper")] * 2
+
+
+def test_a_failed_video_leaves_the_run_finished(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("cv2.VideoWriter", None)
+    assert train(tmp_path, **tiny(steps=64, **{"wandb.video": True})).status().state == "finished"
+    assert "no video was made" in caplog.text
+
+
 def test_sync_and_online_restarts_build_one_whole_curve(server, logged_in, trained, tmp_path):
     # No offline files at all: the worst that `kill -9` can do to them.
     run = RunFolder(shutil.copytree(trained.path, tmp_path / "sweep" / "run"))

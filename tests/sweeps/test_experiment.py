@@ -6,6 +6,7 @@ from atari_empi import UserError
 from atari_empi.runs.parsing import make_config, read_toml
 from atari_empi.sweeps.experiment import load_experiment
 from atari_empi.sweeps.folder import SweepFolder
+from atari_empi.sweeps.survey import survey
 
 ROOT = Path(__file__).parents[2]
 GRID = """steps = "1M"
@@ -61,6 +62,7 @@ def test_a_file_saved_on_windows_gives_the_same_runs(load, saved):
         ("[gird]\nseed = [1]", "did you mean 'grid'"),
         ("seed = [1, 2]", r"belongs under \[grid\]"),
         ("seed = 1\n[grid]\nseed = [2]", "seed: it is set both"),
+        ("algo = 'ppo'\n[grid]\ntrpo.max-kl = [1, 2]", "no run has that algo"),
         ("[grid]\nseed = []", "empty"),
         ("[grid]\ngamma = [0.9, 1.5]", "gamma: should be less than 1"),
         (f"[grid]\ngame = 'atari57'\nseed = {[*range(99)]}\nenvs = {[*range(99)]}", "558,657 runs"),
@@ -81,6 +83,16 @@ def test_awkward_text_stays_out_of_names_and_survives_the_plan(load, tmp_path):
         assert sweep.run(name).path.resolve().parent == sweep.path
         planned = make_config(read_toml(sweep.settings_file(name))).wandb
         assert (planned.project, planned.group) == (settings["wandb.project"], "sweep")
+
+
+def test_a_queued_run_may_get_longer_but_not_change(load, tmp_path):
+    sweep = SweepFolder(tmp_path / "sweep")
+    sweep.write_plan(runs := load(GRID))
+    assert survey(sweep, load(GRID.replace("1M", "2M")), queued=runs).to_train == {}
+    changed = load("gamma = 0.5\n" + GRID)
+    assert len(survey(sweep, changed).to_train) == 6
+    with pytest.raises(UserError, match=r"queued with other settings.*\n  gamma: 0.99 -> 0.5"):
+        survey(sweep, changed, queued=runs)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/**/*.toml")), ids=lambda p: p.stem)

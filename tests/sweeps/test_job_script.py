@@ -73,3 +73,11 @@ def test_a_dry_run_shows_the_sites_script_and_writes_nothing(site, tmp_path, cap
     assert "--time=0:15:00" not in script
     assert "--qos low" in remarks
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("command", ["sweep", "submit"])
+def test_a_missing_wrapper_is_found_before_anything_starts(command, tmp_path, capsys):
+    file = tmp_path / "experiment.toml"
+    file.write_text('backend = "gymnasium"\nwrappers = "no_such:wrapper"')
+    assert main([command, str(file), "--out", str(tmp_path / "out"), "--dry-run"]) == 2
+    assert "wrappers: cannot apply" in capsys.readouterr().err

@@ -1,6 +1,8 @@
 import os
 import signal
 import subprocess
+import sys
+from pathlib import Path
 
 from atari_empi import RunFolder
 from atari_empi.cli import main
@@ -47,3 +49,21 @@ def test_stopping_a_sweep_saves_its_runs_and_starts_no_more(tmp_path, capsys):
     assert process.returncode == 75
     main(["status", str(out)])
     assert capsys.readouterr().out.splitlines()[-1] == "2 stopped, 1 pending"
+
+
+def test_status_gives_the_whole_cause_of_a_crash_in_a_local_wrapper(tmp_path, capsys):
+    (tmp_path / "crashing.py").write_text(
+        "import gymnasium\n"
+        "class Wrapper(gymnasium.RewardWrapper):\n"
+        "    calls = 0\n"
+        "    def reward(self, reward):\n"
+        "        self.calls += 1\n"
+        "        assert self.calls < 9, 'the cause\\nand a footnote'\n"
+        "        return reward\n"
+    )
+    settings = tiny(backend="gymnasium", wrappers="crashing:Wrapper")
+    (tmp_path / "crash.toml").write_text(as_toml(settings))
+    command = [Path(sys.executable).with_name("atari-empi"), "sweep", "crash.toml"]
+    assert subprocess.run(command, cwd=tmp_path).returncode == 1
+    main(["status", str(tmp_path)])
+    assert "AssertionError: the cause and a footnote" in capsys.readouterr().out
