@@ -89,7 +89,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UserError(f"{path} is larger than the 1 MiB that a settings file may be")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -98,3 +98,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UserError(
             f'{path} is not valid TOML: {error}. Text needs straight quotes, as in steps = "10M".'
         ) from error
+    if not tables:
+        raise UserError(f"{path} holds no settings")
+    return tables

@@ -58,6 +58,7 @@ def test_a_file_saved_on_windows_gives_the_same_runs(load, saved):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("", "holds no settings"),
         ("[grid]\nsed = [1]", "did you mean 'seed'"),
         ("[gird]\nseed = [1]", "did you mean 'grid'"),
         ("seed = [1, 2]", r"belongs under \[grid\]"),
