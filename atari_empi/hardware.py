@@ -69,6 +69,18 @@ def keep_freed_memory() -> None:
 
 
 @contextlib.contextmanager
+def patient_threads() -> Iterator[None]:
+    """Threads started in this block wait for a core when woken, instead of taking the waker's."""
+    with contextlib.ExitStack() as stack:
+        # Only Linux has the policy, and some sandboxes refuse it.
+        with contextlib.suppress(AttributeError, OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+                stack.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+        yield
+
+
+@contextlib.contextmanager
 def torch_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(count)

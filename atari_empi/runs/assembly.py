@@ -49,7 +49,9 @@ def place(config: Config) -> Placement:
 def make_emulator(config: Config, rules: Rules) -> Emulator:
     if config.backend == "gymnasium":
         return GymnasiumEmulator(config.game, rules, config.wrappers)
-    return NativeEmulator(config.game, rules)
+    # Or each emulator would interrupt the collector before it had sent the next one its action.
+    with hardware.patient_threads():
+        return NativeEmulator(config.game, rules)
 
 
 def check_can_run(configs: Collection[Config]) -> None:

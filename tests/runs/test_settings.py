@@ -1,10 +1,11 @@
 import os
 
+import psutil
 import pytest
 import torch
 
 from atari_empi import UserError, train
-from atari_empi.runs.assembly import place
+from atari_empi.runs.assembly import make_envs, place
 from atari_empi.runs.parsing import make_config, read_toml
 from tests.helpers import tiny
 
@@ -55,6 +56,17 @@ def test_threads_follow_the_affinity_mask():
         assert place(make_config(tiny(threads=None))).threads == 1
     finally:
         os.sched_setaffinity(0, cores)
+
+
+@pytest.mark.skipif(not hasattr(os, "SCHED_BATCH"), reason="there is no such policy")
+def test_only_the_emulators_threads_are_patient():
+    before, policy = psutil.Process().threads(), os.sched_getscheduler(0)
+    if policy != os.SCHED_OTHER:
+        pytest.skip("this process has a scheduling policy of its own")
+    envs = make_envs(make_config({"envs": 2}))
+    started = {t.id for t in psutil.Process().threads()} - {t.id for t in before}
+    assert [*map(os.sched_getscheduler, started)].count(os.SCHED_BATCH) == len(envs)
+    assert os.sched_getscheduler(0) == policy
 
 
 @pytest.mark.parametrize(
