@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install train test lint benchmark
+.PHONY: install train test lint benchmark figures
 
 install: $(VENV)/installed
 
@@ -27,3 +27,16 @@ lint: install
 benchmark: install
 	$(INSTALL) ".[benchmark]"
 	$(BIN)/python -m experiments.benchmarks.throughput
+
+figures: install
+	$(BIN)/atari-empi report experiments/results --at-steps 60416 --out runs/figures/guarantee
+	for name in breakout pong tuning; do \
+		$(BIN)/atari-empi report experiments/results/$$name --out runs/figures/$$name || exit; \
+	done
+	cp runs/figures/breakout/figures/classic-learning.png docs/figures/breakout-learning.png
+	cp runs/figures/breakout/figures/classic-degradation-breakout.png docs/figures/breakout-updates.png
+	cp runs/figures/pong/figures/classic-learning.png docs/figures/pong-learning.png
+	$(BIN)/atari-empi verify --out runs/figures/verify
+	for name in bounds calibration returns; do \
+		cp runs/figures/verify/$$name.png docs/figures/verify-$$name.png || exit; \
+	done
