@@ -44,7 +44,7 @@ def results(turns: dict[str, list[Turn]]) -> Table:
     rows = []
     for name in turns:
         peer = PEERS["trpo" if "TRPO" in name else "ppo"]
-        ratios = speed_ratios(name, min((f"{peer}, {kind}" for kind in VECTOR_ENVS), key=seconds))
+        ratios = speed_ratios(name, min((n for n in turns if n.startswith(peer)), key=seconds))
         of_floor = statistics.median(speed_ratios(name, "Floor")) if "EMPI" in name else None
         spread = (statistics.median(ratios), min(ratios), max(ratios))
         memory = round(turns[name][-1].peak_megabytes)
@@ -56,11 +56,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    parser.add_argument(
+        "--brief", action="store_true", help="Only EMPI, PPO, SB3's PPO and the floor."
+    )
     arguments = parser.parse_args()
+    entries = contenders(arguments.device)
+    if arguments.brief:
+        names = [*list(entries)[:2], f"{PEERS['ppo']}, {VECTOR_ENVS[0]}", "Floor"]
+        entries = {name: entries[name] for name in names}
     with contextlib.ExitStack() as stack:
         players = {
             name: stack.enter_context(contextlib.closing(Player(loop)))
-            for name, loop in contenders(arguments.device).items()
+            for name, loop in entries.items()
         }
         turns: dict[str, list[Turn]] = {name: [] for name in players}
         for index in range(arguments.rounds):
