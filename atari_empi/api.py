@@ -41,7 +41,7 @@ def train(
     from atari_empi.runs.session import Session
 
     with deferred_ctrl_c() as interrupted:
-        session = Session(folder, settings, lambda: interrupted() or should_stop())
+        session = Session(folder, config, settings, lambda: interrupted() or should_stop())
         session.run(on_iteration, on_finish)
     return folder
 

@@ -27,12 +27,17 @@ def _absent(cell: Cell) -> bool:
     return cell is None or (isinstance(cell, float) and math.isnan(cell))
 
 
+def rounded(value: float) -> str:
+    """Three significant digits, or all the whole ones."""
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+
+
 def shown(cell: Cell) -> str:
     if cell is None or _absent(cell):
         return ""
     if isinstance(cell, str):
         return " ".join(cell.split())
-    return f"{cell:,.0f}" if isinstance(cell, int) or abs(cell) >= 999.5 else f"{cell:.3g}"
+    return rounded(cell)
 
 
 def _for_spreadsheet(cell: Cell) -> Cell:

@@ -4,6 +4,8 @@ import logging
 import sys
 from collections.abc import Iterable, Sequence
 
+from atari_empi.analysis.table import rounded
+
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -19,9 +21,7 @@ def show_log_messages() -> None:
 
 
 def number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+    return "-" if value is None else rounded(value)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

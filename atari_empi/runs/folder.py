@@ -15,6 +15,8 @@ from atari_empi.runs.config import Config
 from atari_empi.runs.parsing import describe
 
 FORMAT_VERSION = 1
+# Any one of these makes a folder a run, so one that has lost the rest is still found.
+RUN_MARKS = {"metrics.jsonl", "checkpoint.pt", "writer.lock"}
 _LOCK_PATIENCE_SECONDS = 1.0
 
 State = Literal[
@@ -142,6 +144,5 @@ def _try_lock(descriptor: int, kind: int) -> bool:
 
 
 def find_runs(root: Path) -> list[RunFolder]:
-    """Every run folder at or below `root`, even one that has lost some of its files."""
-    marks = {"metrics.jsonl", "checkpoint.pt", "writer.lock"}
-    return [RunFolder(path) for path, names in files.walk(root) if marks & names]
+    """Every run folder at or below `root`."""
+    return [RunFolder(path) for path, names in files.walk(root) if RUN_MARKS & names]

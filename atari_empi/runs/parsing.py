@@ -53,8 +53,9 @@ def dotted_settings(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 def make_config(settings: Mapping[str, Any]) -> Config:
     """Validate nested or dotted settings. Raises UserError, naming each bad one."""
+    given = dotted_settings(settings)
     tables: dict[str, Any] = {}
-    for name, value in dotted_settings(settings).items():
+    for name, value in given.items():
         group, _, key = name.rpartition(".")
         (tables.setdefault(group, {}) if group else tables)[key] = value
     try:
@@ -62,7 +63,7 @@ def make_config(settings: Mapping[str, Any]) -> Config:
     except ValidationError as error:
         raise UserError(describe(error)) from None
     # Once the algorithm is named, one file may hold the settings of them all.
-    if "algo" not in tables and (unused := unused_settings(config, dotted_settings(settings))):
+    if "algo" not in tables and (unused := unused_settings(config, given)):
         raise UserError(f"{spelled(unused[0])}: algo is {config.algo} unless you set it")
     return config
 

@@ -12,6 +12,7 @@ from atari_empi import hardware
 from atari_empi.envs.replay import restore_envs, save_envs
 from atari_empi.errors import Interrupted, UserError
 from atari_empi.runs import assembly, checkpoint, provenance, record, restart
+from atari_empi.runs.config import Config
 from atari_empi.runs.folder import Manifest, RunFolder, State, Status
 from atari_empi.runs.mirror import Mirror, with_destination
 
@@ -22,10 +23,14 @@ class Session:
     """Building one checks that the run can go ahead here, and writes nothing."""
 
     def __init__(
-        self, folder: RunFolder, settings: Mapping[str, Any], should_stop: Callable[[], bool]
+        self,
+        folder: RunFolder,
+        config: Config,
+        settings: Mapping[str, Any],
+        should_stop: Callable[[], bool],
     ) -> None:
         self.folder = folder
-        self.config = restart.config_for(folder, settings)
+        self.config = config
         self._settings = settings
         self._should_stop = should_stop
         self._placement = assembly.place(self.config)

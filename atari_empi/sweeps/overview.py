@@ -7,7 +7,7 @@ from typing import NamedTuple
 from atari_empi.errors import UserError
 from atari_empi.runs import files
 from atari_empi.runs.config import Config
-from atari_empi.runs.folder import RunFolder, State, find_runs
+from atari_empi.runs.folder import RUN_MARKS, RunFolder, State
 from atari_empi.runs.parsing import make_config, read_toml
 from atari_empi.sweeps import slurm
 from atari_empi.sweeps.folder import SweepFolder
@@ -28,8 +28,10 @@ class Standing(NamedTuple):
 
 def overview(root: Path) -> list[Standing]:
     root = root.expanduser().resolve()
-    plans: dict[Path, Path | None] = {folder.path: None for folder in find_runs(root)}
+    plans: dict[Path, Path | None] = {}
     for path, names in files.walk(root):
+        if RUN_MARKS & names:
+            plans.setdefault(path)
         if "planned" in names:
             plans |= {path / plan.stem: plan for plan in SweepFolder(path).planned.glob("*.toml")}
     if not plans:

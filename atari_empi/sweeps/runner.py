@@ -85,7 +85,7 @@ class _Child:
         return outcome
 
     def _record_failure(self, code: int) -> None:
-        """A child that crashed, or could not start, has not written its own cause."""
+        """Keep the cause that the child wrote. One that was killed or never started wrote none."""
         own_cause = self._folder.status().error
         if own_cause and self._status_time() != self._earlier_status:
             cause = own_cause
