@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from atari_empi.networks.layers import Layer, can_prepack
+from atari_empi.networks.layers import Layer, has_onednn
 
 # Whole-batch passes go in pieces of this many samples, so their memory does not grow.
 CHUNK = 256
@@ -90,7 +90,7 @@ class ActorCritic(nn.Module):
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
         """Fast inference, for a block in which the weights do not change."""
-        modules = self.modules() if can_prepack(self.device, self.trunk.dtype) else []
+        modules = self.modules() if has_onednn(self.device, self.trunk.dtype) else []
         layers = [module for module in modules if isinstance(module, Layer)]
         with torch.no_grad():
             for layer in layers:

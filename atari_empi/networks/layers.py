@@ -1,4 +1,8 @@
-"""Layers with float32 weights that compute in their input's dtype."""
+"""Layers with float32 weights that compute in their input's dtype.
+
+A feature map is channels-last (samples, channels, height, width) or, after `Interleave`,
+(groups, channels, height, width, samples in a group).
+"""
 
 import functools
 import math
@@ -12,7 +16,7 @@ from torch.nn import functional
 Kernel = Callable[[Tensor], Tensor]
 
 
-def can_prepack(device: torch.device, dtype: torch.dtype) -> bool:
+def has_onednn(device: torch.device, dtype: torch.dtype) -> bool:
     """Whether oneDNN's kernels, the ones that torch.compile emits for CPUs, run here."""
     return (
         device.type == "cpu"
@@ -51,7 +55,11 @@ class Dense(Layer):
         super().__init__((outputs, inputs))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        flat = inputs.permute(0, 2, 3, 1).flatten(1)
+        if inputs.dim() == 5:
+            # Or the layer below would work through a gradient laid out unlike its output.
+            inputs.register_hook(lambda grad: grad.contiguous(memory_format=torch.channels_last_3d))
+            inputs = inputs.movedim(-1, 1)
+        flat = inputs.movedim(-3, -1).reshape(-1, self.weight.shape[1])
         if self.prepacked:
             return self.prepacked(flat)
         return functional.linear(flat, *self.cast(flat.dtype)).relu_()
@@ -84,7 +92,11 @@ class Conv(Layer):
     def forward(self, inputs: Tensor) -> Tensor:
         if self.prepacked:
             return self.prepacked(inputs)
-        outputs = functional.conv2d(inputs, *self.cast(inputs.dtype), self.stride, self.padding)
+        weight, bias = self.cast(inputs.dtype)
+        stride, padding = [*self.stride], [*self.padding]
+        if inputs.dim() == 5:
+            weight, stride, padding = weight.unsqueeze(-1), [*stride, 1], [*padding, 0]
+        outputs = torch.convolution(inputs, weight, bias, stride, padding, [1], False, [0], 1)
         return outputs.relu_() if self.relu else outputs
 
     def prepack(self, dtype: torch.dtype) -> Kernel:
@@ -110,3 +122,19 @@ class PairColumns(nn.Module):
         count, channels, height, width = inputs.shape
         pairs = inputs.permute(0, 2, 3, 1).reshape(count, height, width // 2, 2 * channels)
         return pairs.permute(0, 3, 1, 2)
+
+
+class Interleave(nn.Module):
+    """Lays groups of samples side by side along a third spatial axis, where that is faster.
+
+    oneDNN's bf16 gradient kernels work along the last axis, and a row of 7 or 9 is too short.
+    """
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        training_in_bf16 = inputs.requires_grad and inputs.dtype == torch.bfloat16
+        if not (training_in_bf16 and has_onednn(inputs.device, inputs.dtype)):
+            return inputs
+        group = max(size for size in range(1, 65) if len(inputs) % size == 0)
+        # Regrouping with the channels last keeps the gradient channels-last too.
+        groups = inputs.movedim(1, -1).unflatten(0, (-1, group))
+        return groups.movedim(1, 3).contiguous().movedim(-1, 1)

@@ -1,13 +1,18 @@
 """Convolutional trunks over stacks of four 84×84 frames."""
 
+import functools
+
 import torch
 from torch import Tensor, nn
 
 from atari_empi.envs.protocols import OBSERVATION_SHAPE
 from atari_empi.networks.actor_critic import Trunk
-from atari_empi.networks.layers import Conv, Dense, PairColumns
+from atari_empi.networks.layers import Conv, Dense, Interleave, PairColumns
 
 _STACK, _SIZE, _ = OBSERVATION_SHAPE
+_TILES = _SIZE // 4
+# So many stacks of 16-bit frames stay in a CPU's cache from one operation to the next.
+_CACHED_STACKS = 16
 
 
 class PixelTrunk(Trunk):
@@ -29,9 +34,24 @@ class PixelTrunk(Trunk):
         return observations.permute(0, 2, 3, 1).contiguous()
 
     def forward(self, frames: Tensor) -> Tensor:
-        # Whole numbers up to 256 are exact in bf16, so centring loses nothing.
-        centred = frames.to(self.dtype).sub_(self.mean_frame.to(self.dtype))
-        return self.layers(centred.permute(0, 3, 1, 2)).float()
+        return self.layers(self._centred(frames).permute(0, 3, 1, 2)).float()
+
+    def _centred(self, frames: Tensor) -> Tensor:
+        """Whole numbers up to 256 are exact in bf16, so this loses nothing."""
+        mean = self.mean_frame.short()
+        if not frames.is_cpu or len(frames) <= _CACHED_STACKS:
+            return frames.short().sub_(mean).to(self.dtype)
+        centred = torch.empty_like(frames, dtype=self.dtype)
+        pieces = frames.split(_CACHED_STACKS), centred.split(_CACHED_STACKS)
+        for source, target in zip(*pieces, strict=True):
+            target.copy_(source.short().sub_(mean))
+        return centred
+
+
+@functools.cache
+def _tile_order(device: torch.device) -> Tensor:
+    rows = torch.arange(_STACK * _SIZE * _TILES, device=device)
+    return rows.view(_STACK, _TILES, 4, _TILES).permute(1, 3, 0, 2).flatten()
 
 
 class _TiledTrunk(PixelTrunk):
@@ -46,15 +66,15 @@ class _TiledTrunk(PixelTrunk):
     def first_layers(first: int, second: int) -> list[nn.Module]:
         return [
             Conv(_STACK * 4 * 4, first, (2, 2), input_scale=1 / 255),
-            PairColumns(),
+            nn.Sequential(PairColumns(), Interleave()),
             Conv(2 * first, second, (4, 2), stride=(2, 1)),
         ]
 
     def pack(self, observations: Tensor) -> Tensor:
-        tiles = _SIZE // 4
         # A tile's row of four pixels moves as one 32-bit word.
-        rows = observations.view(torch.int32).view(-1, _STACK, tiles, 4, tiles)
-        return rows.permute(0, 2, 4, 1, 3).contiguous().flatten(3).view(torch.uint8)
+        rows = observations.view(torch.int32).flatten(1)
+        tiled = rows.gather(1, _tile_order(rows.device).expand_as(rows))
+        return tiled.view(torch.uint8).view(-1, _TILES, _TILES, _STACK * 4 * 4)
 
 
 class NatureTrunk(_TiledTrunk):

@@ -10,8 +10,9 @@ def frames(count=3):
     return torch.randint(256, (count, 4, 84, 84), dtype=torch.uint8)
 
 
-def test_the_tiled_trunk_is_the_textbook_nature_cnn():
-    trunk, mean, stacks = NatureTrunk(torch.float32), frames(1)[0, 0], frames()
+@pytest.mark.parametrize("count", [3, 35])
+def test_the_tiled_trunk_is_the_textbook_nature_cnn(count):
+    trunk, mean, stacks = NatureTrunk(torch.float32), frames(1)[0, 0], frames(count)
     trunk.center_on(mean)
     first, _, second, third, dense = trunk.layers
     for layer in (first, second, third, dense):
@@ -26,6 +27,21 @@ def test_the_tiled_trunk_is_the_textbook_nature_cnn():
     x = functional.linear(x.permute(0, 2, 3, 1).flatten(1), dense.weight, dense.bias).relu()
     torch.testing.assert_close(trunk(trunk.pack(stacks)), x, atol=1e-4, rtol=1e-4)
     assert sum(parameter.numel() for parameter in trunk.parameters()) == 1_684_128
+
+
+@pytest.mark.parametrize("count", [6, 67, 130])
+@pytest.mark.parametrize("name", ["nature", "small"])
+def test_interleaved_bf16_has_the_features_and_gradients_of_plain_float32(name, count):
+    plain, interleaved = TRUNKS[name](torch.float32), TRUNKS[name](torch.bfloat16)
+    interleaved.load_state_dict(plain.state_dict())
+    stacks, weights = plain.pack(frames(count)), torch.rand(count, plain.features)
+    results = []
+    for trunk in (plain, interleaved):
+        features = trunk(stacks)
+        loss = (weights * features.square()).sum()
+        results.append([features, *torch.autograd.grad(loss, list(trunk.parameters()))])
+    for expected, actual in zip(*results, strict=True):
+        assert (actual - expected).norm() < 0.06 * expected.norm()
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
