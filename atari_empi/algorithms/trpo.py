@@ -109,8 +109,7 @@ class TRPO(Algorithm):
         settings = self.settings
         rows = torch.randperm(len(batch), generator=self.context.generator)
         rows = rows[: settings.fisher_samples(len(batch))].to(gradient.device)
-        log_probs = self.network.log_probs(batch.observations.index_select(0, rows))
-        fisher = fisher_product(log_probs, self._parameters)
+        fisher = fisher_product(self.network, batch.observations.index_select(0, rows))
         direction, curvature = conjugate_gradient(
             lambda vector: fisher(vector).add_(vector, alpha=settings.cg_damping),
             gradient,

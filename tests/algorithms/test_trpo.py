@@ -4,14 +4,20 @@ import torch
 from atari_empi import bounds
 from atari_empi.algorithms import trpo as trpo_module
 from atari_empi.algorithms.natural_gradient import conjugate_gradient, fisher_product, flatten
+from atari_empi.networks.actor_critic import ActorCritic
+from atari_empi.networks.trunks import TRUNKS
 from tests.helpers import batch_from, make_algorithm, small_network, weights_of
+
+
+def kl_gradient(network, observations):
+    log_probs = network.log_probs(observations)
+    kl = (log_probs.detach().exp() * (log_probs.detach() - log_probs)).sum(-1).mean()
+    return flatten(torch.autograd.grad(kl, network.policy_parameters(), create_graph=True))
 
 
 def explicit_fisher(network, observations):
     """The Hessian of the mean KL, row by row."""
-    parameters, log_probs = network.policy_parameters(), network.log_probs(observations)
-    kl = (log_probs.detach().exp() * (log_probs.detach() - log_probs)).sum(-1).mean()
-    gradient = flatten(torch.autograd.grad(kl, parameters, create_graph=True))
+    parameters, gradient = network.policy_parameters(), kl_gradient(network, observations)
     return torch.stack(
         [flatten(torch.autograd.grad(entry, parameters, retain_graph=True)) for entry in gradient]
     )
@@ -21,9 +27,28 @@ def test_fisher_products_match_the_explicit_matrix():
     network = small_network()
     observations = batch_from(network).observations
     matrix = explicit_fisher(network, observations)
-    product = fisher_product(network.log_probs(observations), network.policy_parameters())
+    product = fisher_product(network, observations)
     for vector in torch.randn(3, len(matrix), dtype=torch.float64):
         torch.testing.assert_close(product(vector), matrix @ vector)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "tolerance"),
+    [
+        ("nature", torch.float32, 1e-4),
+        ("impala", torch.float32, 1e-4),
+        ("nature", torch.bfloat16, 0.02),
+    ],
+)
+def test_fisher_products_through_convolutions_match_the_kl_hessian(name, dtype, tolerance):
+    network = ActorCritic(4, TRUNKS[name](dtype))
+    parameters = network.policy_parameters()
+    for parameter in parameters:
+        parameter.data.add_(torch.randn_like(parameter), alpha=0.01)
+    frames = network.trunk.pack(torch.randint(256, (4, 4, 84, 84), dtype=torch.uint8))
+    vector = torch.randn_like(flatten(parameters))
+    expected = flatten(torch.autograd.grad(kl_gradient(network, frames), parameters, vector))
+    assert (fisher_product(network, frames)(vector) - expected).norm() < tolerance * expected.norm()
 
 
 def test_conjugate_gradient_solves_and_reports_the_curvature():
