@@ -23,22 +23,11 @@ class Rollout(NamedTuple):
     acting_seconds: float
 
 
-class Decision(NamedTuple):
-    actions: Tensor
-    log_probs: Tensor
-    values: Tensor | None
-    """None with a separate critic, which is cheaper to run once over the whole batch."""
-
-    def clone(self) -> "Decision":
-        """A CUDA graph overwrites its outputs at the next step."""
-        values = None if self.values is None else self.values.clone()
-        return Decision(self.actions.clone(), self.log_probs.clone(), values)
-
-
 class _Outcomes:
-    """What the envs answered, as (time, envs) arrays on the host."""
+    """What the envs were sent and what they answered, as (time, envs) arrays on the host."""
 
     def __init__(self, length: int, envs: int) -> None:
+        self.actions = np.zeros((length, envs), int)
         self.rewards = np.zeros((length, envs))
         self.terminated = np.zeros((length, envs), bool)
         self.ended = np.zeros((length, envs), bool)
@@ -68,19 +57,23 @@ class Collector:
         self._length = length
         self._gamma = gamma
         self._gae_lambda = gae_lambda
-        self._decide: Callable[..., Decision] = Graphed(self._act) if cuda_graphs else self._act
+        self._decide: Callable[..., tuple[Tensor, Tensor]] = (
+            Graphed(self._act) if cuda_graphs else self._act
+        )
         self._staging = torch.from_numpy(np.stack([env.observation for env in envs]))
         if network.device.type == "cuda":
             self._staging = self._staging.pin_memory()
         packed = self._observe(slice(None))
         self._observations = packed.new_empty((length, *packed.shape))
+        self._features = network.policy_head.weight.new_empty(
+            (length, len(envs), network.trunk.features)
+        )
 
     def collect(self) -> Rollout:
         """The batch's observations are a buffer that the next call overwrites."""
         outcomes = _Outcomes(self._length, len(self.envs))
         noise = self._gumbel_noise()
         groups = self._groups()
-        decisions: list[Decision] = []
         acting_seconds = 0.0
         threads = 1 if len(groups) > 1 else torch.get_num_threads()
         with self._network.frozen(), torch_threads(threads):
@@ -90,14 +83,15 @@ class Collector:
                         self._receive(step - 1, group, outcomes)
                     started = time.perf_counter()
                     observations = self._observations[step, group].copy_(self._observe(group))
-                    decision = self._decide(observations, noise[step, group])
-                    actions = decision.actions.tolist()  # the step's one host sync
-                    decisions.append(decision.clone())
+                    chosen, features = self._decide(observations, noise[step, group])
+                    actions = chosen.tolist()  # the step's one host sync
                     acting_seconds += time.perf_counter() - started
                     for env, action in zip(self.envs[group], actions, strict=True):
                         env.send(action)
+                    self._features[step, group] = features
+                    outcomes.actions[step, group] = actions
             self._receive(self._length - 1, slice(0, len(self.envs)), outcomes)
-        return Rollout(self._assemble(decisions, outcomes), outcomes.games, acting_seconds)
+        return Rollout(self._assemble(outcomes), outcomes.games, acting_seconds)
 
     def _groups(self) -> list[slice]:
         """The envs that act together.
@@ -121,12 +115,10 @@ class Collector:
         np.stack([env.observation for env in self.envs[group]], out=staging.numpy())
         return self._network.trunk.pack(staging.to(self._network.device, non_blocking=True))
 
-    def _act(self, observations: Tensor, noise: Tensor) -> Decision:
-        if self._network.shared:
-            log_probs, values = self._network(observations)
-        else:
-            log_probs, values = self._network.log_probs(observations), None
-        return Decision((log_probs + noise).argmax(-1), log_probs, values)
+    def _act(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions, and the features from which the rest is computed once for the whole batch."""
+        features = self._network.trunk(observations)
+        return (self._network.policy_head(features) + noise).argmax(-1), features
 
     def _receive(self, step: int, group: slice, outcomes: _Outcomes) -> None:
         for index in range(group.start, group.stop):
@@ -143,11 +135,16 @@ class Collector:
             if outcome.game is not None:
                 outcomes.games.append(((step + 1) * len(self.envs), outcome.game))
 
-    def _assemble(self, decisions: list[Decision], outcomes: _Outcomes) -> Batch:
+    @torch.no_grad()
+    def _assemble(self, outcomes: _Outcomes) -> Batch:
         network, envs = self._network, len(self.envs)
         observations = self._observations.flatten(0, 1)
-        acted = [decision.values for decision in decisions if decision.values is not None]
-        values = torch.cat(acted) if acted else network.batch_values(observations)
+        features = self._features.flatten(0, 1)
+        values = (
+            network.value_head(features).squeeze(-1)
+            if network.shared
+            else network.batch_values(observations)
+        )
 
         next_values = torch.cat([values[envs:], network.batch_values(self._observe(slice(None)))])
         if outcomes.final_observations:
@@ -169,8 +166,8 @@ class Collector:
         advantages = generalized_advantages(errors, ended, self._gamma, self._gae_lambda)
         return Batch(
             observations=observations,
-            actions=torch.cat([decision.actions for decision in decisions]),
-            log_probs=torch.cat([decision.log_probs for decision in decisions]),
+            actions=on_device(outcomes.actions, torch.int64).flatten(),
+            log_probs=network.policy_head(features).log_softmax(-1),
             values=values,
             td_errors=errors.flatten(),
             advantages=advantages.flatten(),

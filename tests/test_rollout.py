@@ -75,6 +75,15 @@ def test_actions_follow_the_policy():
     assert shares.tolist() == pytest.approx([0.7, 0.2, 0.1], abs=0.02)
 
 
+@pytest.mark.parametrize("shared", [True, False])
+def test_each_row_holds_the_networks_answer_to_its_own_observation(shared):
+    rollouts = collector([Scripted([i, i + 10, i + 20, 0]) for i in range(4)], 5, 0.9, 2.0, shared)
+    torch.nn.init.normal_(rollouts._network.policy_head.weight)
+    batch = rollouts.collect().batch
+    expected = rollouts._network(batch.observations)
+    torch.testing.assert_close((batch.log_probs, batch.values), expected)
+
+
 def test_gae_is_the_explicit_sum():
     errors, ended = torch.randn(9, 4, dtype=torch.float64), torch.rand(9, 4) < 0.3
     expected = torch.zeros_like(errors)
