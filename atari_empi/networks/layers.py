@@ -134,7 +134,9 @@ class Interleave(nn.Module):
         training_in_bf16 = inputs.requires_grad and inputs.dtype == torch.bfloat16
         if not (training_in_bf16 and has_onednn(inputs.device, inputs.dtype)):
             return inputs
-        group = max(size for size in range(1, 65) if len(inputs) % size == 0)
+        group = next((size for size in range(64, 15, -1) if len(inputs) % size == 0), None)
+        if group is None:
+            return inputs
         # Regrouping with the channels last keeps the gradient channels-last too.
         groups = inputs.movedim(1, -1).unflatten(0, (-1, group))
         return groups.movedim(1, 3).contiguous().movedim(-1, 1)

@@ -45,7 +45,7 @@ def test_fisher_products_through_convolutions_match_the_kl_hessian(name, dtype, 
     parameters = network.policy_parameters()
     for parameter in parameters:
         parameter.data.add_(torch.randn_like(parameter), alpha=0.01)
-    frames = network.trunk.pack(torch.randint(256, (4, 4, 84, 84), dtype=torch.uint8))
+    frames = network.trunk.pack(torch.randint(256, (16, 4, 84, 84), dtype=torch.uint8))
     vector = torch.randn_like(flatten(parameters))
     expected = flatten(torch.autograd.grad(kl_gradient(network, frames), parameters, vector))
     assert (fisher_product(network, frames)(vector) - expected).norm() < tolerance * expected.norm()

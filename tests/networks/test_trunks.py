@@ -29,7 +29,7 @@ def test_the_tiled_trunk_is_the_textbook_nature_cnn(count):
     assert sum(parameter.numel() for parameter in trunk.parameters()) == 1_684_128
 
 
-@pytest.mark.parametrize("count", [6, 67, 130])
+@pytest.mark.parametrize("count", [16, 67, 130])
 @pytest.mark.parametrize("name", ["nature", "small"])
 def test_interleaved_bf16_has_the_features_and_gradients_of_plain_float32(name, count):
     plain, interleaved = TRUNKS[name](torch.float32), TRUNKS[name](torch.bfloat16)
