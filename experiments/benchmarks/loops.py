@@ -24,6 +24,7 @@ def peer(tick: Tick, algo: str, vector_env: str, device: str) -> None:
     from stable_baselines3.common import vec_env
     from stable_baselines3.common.callbacks import ConvertCallback
     from stable_baselines3.common.env_util import make_atari_env
+    from stable_baselines3.common.logger import Logger
 
     class AtEachIteration(ConvertCallback):
         def _on_rollout_start(self) -> None:
@@ -47,6 +48,7 @@ def peer(tick: Tick, algo: str, vector_env: str, device: str) -> None:
         model = sb3_contrib.TRPO(
             **common, cg_max_steps=10, sub_sampling_factor=5, n_critic_updates=3
         )
+    model.set_logger(Logger(folder=None, output_formats=[]))
     try:
         model.learn(10**9, callback=AtEachIteration(None))
     finally:
