@@ -82,6 +82,7 @@ def test_each_row_holds_the_networks_answer_to_its_own_observation(shared):
     batch = rollouts.collect().batch
     expected = rollouts._network(batch.observations)
     torch.testing.assert_close((batch.log_probs, batch.values), expected)
+    assert not (batch.log_probs.requires_grad or batch.values.requires_grad)
 
 
 def test_gae_is_the_explicit_sum():

@@ -3,14 +3,14 @@ import copy
 import pytest
 import torch
 
-from atari_empi import bounds
+from atari_empi import bounds, train
 from atari_empi.algorithms import ALGORITHMS
 from atari_empi.errors import Diverged
 from atari_empi.networks.actor_critic import ActorCritic
 from atari_empi.networks.trunks import SmallTrunk
 from atari_empi.rollout import Collector
 from atari_empi.training import Trainer
-from tests.helpers import BrightHalf, make_algorithm
+from tests.helpers import BrightHalf, make_algorithm, tiny
 
 
 def pixel_trainer(algo, device="cpu", cuda_graphs=False, dtype=torch.float32, **settings):
@@ -78,6 +78,15 @@ def test_cuda_agrees_with_the_cpu(algo, cuda_graphs):
     for expected, actual in zip(pixel_trainer(algo).run(128), on_gpu, strict=True):
         for key in ("score/mean100", "loss/value", "policy/tv", "bound/surrogate"):
             assert actual.metrics[key] == pytest.approx(expected.metrics[key], rel=0.05)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_the_default_network_and_precision_train(tmp_path, algo, device):
+    settings = tiny(algo=algo, device=device, network="nature", cuda_graphs=True)
+    metrics = train(tmp_path, **settings).last_metrics()
+    assert metrics["policy/tv"] > 0
+    assert metrics["bound/holdout_ratio"] == pytest.approx(1, abs=0.06)
 
 
 @pytest.mark.cuda

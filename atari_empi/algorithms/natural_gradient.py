@@ -10,8 +10,6 @@ from atari_empi.lazy import torch
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from atari_empi.networks.actor_critic import ActorCritic
-
 
 def flatten(tensors: Sequence[Tensor]) -> Tensor:
     return torch.cat([tensor.reshape(-1) for tensor in tensors])
@@ -22,16 +20,11 @@ def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
     return [piece.view(tensor.shape) for piece, tensor in zip(pieces, like, strict=True)]
 
 
-def fisher_product(network: ActorCritic, observations: Tensor) -> Callable[[Tensor], Tensor]:
+def fisher_product(log_probs: Tensor, parameters: Sequence[Tensor]) -> Callable[[Tensor], Tensor]:
     """v ↦ Fv for F = meanₛ Σₐ π(a|s) ∇log π(a|s) ∇log π(a|s)ᵀ = Jᵀ diag(π/n) J.
 
-    Every product reuses the activations of one forward pass.
+    Every product reuses the activations of the one forward pass behind `log_probs`.
     """
-    from atari_empi.algorithms.tangents import TangentsOnly
-
-    parameters = network.policy_parameters()
-    with TangentsOnly():
-        log_probs = network.log_probs(observations)
     weights = log_probs.detach().exp() / len(log_probs)
     # Jᵀu is linear in u, so differentiating it with respect to u gives Jv.
     probe = torch.zeros_like(log_probs, requires_grad=True)

@@ -106,10 +106,14 @@ class TRPO(Algorithm):
 
     def _natural_step(self, batch: Batch, gradient: Tensor) -> Tensor | None:
         """The step along F⁻¹g whose quadratic KL is δ; None without gradient or curvature."""
+        from atari_empi.algorithms.tangents import TangentsOnly
+
         settings = self.settings
         rows = torch.randperm(len(batch), generator=self.context.generator)
         rows = rows[: settings.fisher_samples(len(batch))].to(gradient.device)
-        fisher = fisher_product(self.network, batch.observations.index_select(0, rows))
+        with TangentsOnly():
+            log_probs = self.network.log_probs(batch.observations.index_select(0, rows))
+        fisher = fisher_product(log_probs, self._parameters)
         direction, curvature = conjugate_gradient(
             lambda vector: fisher(vector).add_(vector, alpha=settings.cg_damping),
             gradient,

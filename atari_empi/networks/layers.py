@@ -55,11 +55,11 @@ class Dense(Layer):
         super().__init__((outputs, inputs))
 
     def forward(self, inputs: Tensor) -> Tensor:
+        features = inputs.movedim(1, -1)
         if inputs.dim() == 5:
-            # Or the layer below would work through a gradient laid out unlike its output.
-            inputs.register_hook(lambda grad: grad.contiguous(memory_format=torch.channels_last_3d))
-            inputs = inputs.movedim(-1, 1)
-        flat = inputs.movedim(-3, -1).reshape(-1, self.weight.shape[1])
+            # The reshape there and back makes autograd lay the gradient out as `inputs` is.
+            features = features.flatten(-2).unflatten(-1, features.shape[-2:]).movedim(3, 1)
+        flat = features.reshape(-1, self.weight.shape[1])
         if self.prepacked:
             return self.prepacked(flat)
         return functional.linear(flat, *self.cast(flat.dtype)).relu_()
@@ -96,7 +96,11 @@ class Conv(Layer):
         stride, padding = [*self.stride], [*self.padding]
         if inputs.dim() == 5:
             weight, stride, padding = weight.unsqueeze(-1), [*stride, 1], [*padding, 0]
-        outputs = torch.convolution(inputs, weight, bias, stride, padding, [1], False, [0], 1)
+        dilation, transposed, output_padding, groups = [1], False, [0], 1
+        # Not conv2d or conv3d: TRPO's `TangentsOnly` looks for this call.
+        outputs = torch.convolution(
+            inputs, weight, bias, stride, padding, dilation, transposed, output_padding, groups
+        )
         return outputs.relu_() if self.relu else outputs
 
     def prepack(self, dtype: torch.dtype) -> Kernel:
@@ -130,11 +134,14 @@ class Interleave(nn.Module):
     oneDNN's bf16 gradient kernels work along the last axis, and a row of 7 or 9 is too short.
     """
 
+    # Shorter groups are slower than none, and longer ones fall out of the cache.
+    GROUP_SIZES = range(64, 15, -1)
+
     def forward(self, inputs: Tensor) -> Tensor:
         training_in_bf16 = inputs.requires_grad and inputs.dtype == torch.bfloat16
         if not (training_in_bf16 and has_onednn(inputs.device, inputs.dtype)):
             return inputs
-        group = next((size for size in range(64, 15, -1) if len(inputs) % size == 0), None)
+        group = next((size for size in self.GROUP_SIZES if len(inputs) % size == 0), None)
         if group is None:
             return inputs
         # Regrouping with the channels last keeps the gradient channels-last too.

@@ -38,8 +38,11 @@ class PixelTrunk(Trunk):
 
     def _centred(self, frames: Tensor) -> Tensor:
         """Whole numbers up to 256 are exact in bf16, so this loses nothing."""
+        if not frames.is_cpu:
+            return frames.to(self.dtype).sub_(self.mean_frame)
+        # A CPU subtracts integers faster than bf16.
         mean = self.mean_frame.short()
-        if not frames.is_cpu or len(frames) <= _CACHED_STACKS:
+        if len(frames) <= _CACHED_STACKS:
             return frames.short().sub_(mean).to(self.dtype)
         centred = torch.empty_like(frames, dtype=self.dtype)
         pieces = frames.split(_CACHED_STACKS), centred.split(_CACHED_STACKS)
@@ -66,6 +69,7 @@ class _TiledTrunk(PixelTrunk):
     def first_layers(first: int, second: int) -> list[nn.Module]:
         return [
             Conv(_STACK * 4 * 4, first, (2, 2), input_scale=1 / 255),
+            # One entry, as checkpoints name the layers by their positions.
             nn.Sequential(PairColumns(), Interleave()),
             Conv(2 * first, second, (4, 2), stride=(2, 1)),
         ]

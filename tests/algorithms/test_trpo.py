@@ -4,6 +4,7 @@ import torch
 from atari_empi import bounds
 from atari_empi.algorithms import trpo as trpo_module
 from atari_empi.algorithms.natural_gradient import conjugate_gradient, fisher_product, flatten
+from atari_empi.algorithms.tangents import TangentsOnly
 from atari_empi.networks.actor_critic import ActorCritic
 from atari_empi.networks.trunks import TRUNKS
 from tests.helpers import batch_from, make_algorithm, small_network, weights_of
@@ -27,7 +28,7 @@ def test_fisher_products_match_the_explicit_matrix():
     network = small_network()
     observations = batch_from(network).observations
     matrix = explicit_fisher(network, observations)
-    product = fisher_product(network, observations)
+    product = fisher_product(network.log_probs(observations), network.policy_parameters())
     for vector in torch.randn(3, len(matrix), dtype=torch.float64):
         torch.testing.assert_close(product(vector), matrix @ vector)
 
@@ -48,7 +49,33 @@ def test_fisher_products_through_convolutions_match_the_kl_hessian(name, dtype, 
     frames = network.trunk.pack(torch.randint(256, (16, 4, 84, 84), dtype=torch.uint8))
     vector = torch.randn_like(flatten(parameters))
     expected = flatten(torch.autograd.grad(kl_gradient(network, frames), parameters, vector))
-    assert (fisher_product(network, frames)(vector) - expected).norm() < tolerance * expected.norm()
+    with TangentsOnly():
+        log_probs = network.log_probs(frames)
+    assert (fisher_product(log_probs, parameters)(vector) - expected).norm() < (
+        tolerance * expected.norm()
+    )
+
+
+def test_a_fisher_product_takes_no_convolution_that_it_does_not_need():
+    network = ActorCritic(4, TRUNKS["nature"](torch.float32))
+    parameters = network.policy_parameters()
+    with TangentsOnly():
+        log_probs = network.log_probs(network.trunk.pack(torch.ones(2, 4, 84, 84).byte()))
+    product = fisher_product(log_probs, parameters)
+    with torch.profiler.profile() as profile:
+        product(flatten(parameters).detach())
+    calls = {event.key: event.count for event in profile.key_averages()}
+    # Two for each layer's tangent, less one because the frames have none.
+    assert (calls["aten::convolution"], calls["aten::convolution_backward"]) == (5, 3)
+
+
+def test_a_fisher_product_stays_on_its_device_and_never_waits_for_it():
+    network = ActorCritic(4, TRUNKS["small"](torch.bfloat16)).to("meta")
+    parameters = network.policy_parameters()
+    frames = network.trunk.pack(torch.empty(32, 4, 84, 84, dtype=torch.uint8, device="meta"))
+    with TangentsOnly():
+        log_probs = network.log_probs(frames)
+    assert fisher_product(log_probs, parameters)(flatten(parameters).detach()).is_meta
 
 
 def test_conjugate_gradient_solves_and_reports_the_curvature():
