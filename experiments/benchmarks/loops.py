@@ -78,7 +78,7 @@ def floor(tick: Tick, device: str) -> None:
             envs.step(actions)
         with network.frozen():
             for _ in range(ROLLOUT_STEPS):
-                network(frames[:ENVS])[0].tolist()
+                network.policy_head(network.trunk(frames[:ENVS])).tolist()
         for _ in range(EPOCHS * BATCH // MINIBATCH):
             network.zero_grad()
             log_probs, values = network(frames)

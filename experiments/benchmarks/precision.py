@@ -14,14 +14,18 @@ from atari_empi.runs.folder import RunFolder
 
 
 def log_probs(
-    network: ActorCritic, frames: torch.Tensor, dtype: torch.dtype, size: int = 256
+    network: ActorCritic,
+    frames: torch.Tensor,
+    dtype: torch.dtype,
+    size: int = 256,
+    training: bool = False,
 ) -> torch.Tensor:
     network = copy.deepcopy(network)
     for module in network.modules():
         if isinstance(module, Trunk):
             module.dtype = dtype
-    with network.frozen():
-        return torch.cat([network.log_probs(chunk) for chunk in frames.split(size)]).double()
+    with torch.enable_grad() if training else network.frozen():
+        return torch.cat([network.log_probs(part).detach() for part in frames.split(size)]).double()
 
 
 def main() -> None:
@@ -41,6 +45,10 @@ def main() -> None:
     pairs = {
         "bf16, acting batch against whole batch": (
             log_probs(old, frames, torch.bfloat16, 4),
+            rounded,
+        ),
+        "bf16, training pass against whole batch": (
+            log_probs(old, frames, torch.bfloat16, training=True),
             rounded,
         ),
         "bf16 against float32": (exact, rounded),
