@@ -115,6 +115,7 @@ class Collector:
         np.stack([env.observation for env in self.envs[group]], out=staging.numpy())
         return self._network.trunk.pack(staging.to(self._network.device, non_blocking=True))
 
+    @torch.inference_mode()
     def _act(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Actions, and the features from which the rest is computed once for the whole batch."""
         features = self._network.trunk(observations)
