@@ -65,6 +65,14 @@ def wait_until(condition, seconds=240):
         time.sleep(0.02)
 
 
+def sprite_frames(count):
+    """Stacks that share a random background, each with a small sprite somewhere."""
+    frames = torch.randint(256, (4, 84, 84), dtype=torch.uint8).repeat(count, 1, 1, 1)
+    for frame, (row, column) in zip(frames, torch.randint(82, (count, 2)), strict=True):
+        frame[:, row : row + 3, column : column + 3] = torch.randint(256, (4, 1, 1))
+    return frames
+
+
 class Dense(Trunk):
     def __init__(self, inputs=5, features=6):
         super().__init__(features, torch.float64)

@@ -103,6 +103,12 @@ class Conv(Layer):
         )
         return outputs.relu_() if self.relu else outputs
 
+    def on_patches(self, patches: Tensor) -> Tensor:
+        """One row of outputs for each flattened, channels-last patch of the kernel's size."""
+        weight, bias = self.cast(patches.dtype)
+        outputs = functional.linear(patches, weight.movedim(1, -1).flatten(1), bias)
+        return outputs.relu_() if self.relu else outputs
+
     def prepack(self, dtype: torch.dtype) -> Kernel:
         weight, bias = self.cast(dtype)
         dilation, groups = (1, 1), 1
@@ -137,9 +143,11 @@ class Interleave(nn.Module):
     # Shorter groups are slower than none, and longer ones fall out of the cache.
     GROUP_SIZES = range(64, 15, -1)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        training_in_bf16 = inputs.requires_grad and inputs.dtype == torch.bfloat16
-        if not (training_in_bf16 and has_onednn(inputs.device, inputs.dtype)):
+    def forward(self, inputs: Tensor, standing_for: Tensor | None = None) -> Tensor:
+        """`inputs` may be indices that stand for features, which then decide the layout."""
+        features = inputs if standing_for is None else standing_for
+        training_in_bf16 = features.requires_grad and features.dtype == torch.bfloat16
+        if not (training_in_bf16 and has_onednn(features.device, features.dtype)):
             return inputs
         group = next((size for size in self.GROUP_SIZES if len(inputs) % size == 0), None)
         if group is None:

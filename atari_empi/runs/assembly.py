@@ -15,7 +15,8 @@ from atari_empi.envs.protocols import OBSERVATION_SHAPE, PROTOCOLS, Rules
 from atari_empi.envs.seeds import training_seeds
 from atari_empi.errors import UserError
 from atari_empi.networks.actor_critic import ActorCritic
-from atari_empi.networks.trunks import TRUNKS, PixelTrunk
+from atari_empi.networks.pixel_trunk import PixelTrunk
+from atari_empi.networks.trunks import TRUNKS
 from atari_empi.rollout import Collector
 from atari_empi.runs.config import Config
 from atari_empi.training import Trainer

@@ -5,9 +5,10 @@ from atari_empi import bounds
 from atari_empi.algorithms import trpo as trpo_module
 from atari_empi.algorithms.natural_gradient import conjugate_gradient, fisher_product, flatten
 from atari_empi.algorithms.tangents import TangentsOnly
+from atari_empi.networks import patches
 from atari_empi.networks.actor_critic import ActorCritic
 from atari_empi.networks.trunks import TRUNKS
-from tests.helpers import batch_from, make_algorithm, small_network, weights_of
+from tests.helpers import batch_from, make_algorithm, small_network, sprite_frames, weights_of
 
 
 def kl_gradient(network, observations):
@@ -33,6 +34,7 @@ def test_fisher_products_match_the_explicit_matrix():
         torch.testing.assert_close(product(vector), matrix @ vector)
 
 
+@pytest.mark.parametrize("most_distinct", [0, patches.MOST_DISTINCT])
 @pytest.mark.parametrize(
     ("name", "dtype", "tolerance"),
     [
@@ -41,14 +43,18 @@ def test_fisher_products_match_the_explicit_matrix():
         ("nature", torch.bfloat16, 0.02),
     ],
 )
-def test_fisher_products_through_convolutions_match_the_kl_hessian(name, dtype, tolerance):
+def test_fisher_products_through_convolutions_match_the_kl_hessian(
+    name, dtype, tolerance, most_distinct, monkeypatch
+):
     network = ActorCritic(4, TRUNKS[name](dtype))
     parameters = network.policy_parameters()
     for parameter in parameters:
         parameter.data.add_(torch.randn_like(parameter), alpha=0.01)
-    frames = network.trunk.pack(torch.randint(256, (16, 4, 84, 84), dtype=torch.uint8))
+    frames = network.trunk.pack(sprite_frames(16))
     vector = torch.randn_like(flatten(parameters))
+    monkeypatch.setattr(patches, "MOST_DISTINCT", 0)
     expected = flatten(torch.autograd.grad(kl_gradient(network, frames), parameters, vector))
+    monkeypatch.setattr(patches, "MOST_DISTINCT", most_distinct)
     with TangentsOnly():
         log_probs = network.log_probs(frames)
     assert (fisher_product(log_probs, parameters)(vector) - expected).norm() < (
