@@ -1,7 +1,7 @@
 """What the benchmarks time: Breakout, the Nature CNN, 8 × 128 steps an iteration."""
 
-import itertools
 import tempfile
+from collections.abc import Iterator
 from typing import Any
 
 from experiments.benchmarks.turns import Tick
@@ -71,11 +71,20 @@ def floor(tick: Tick, device: str) -> None:
     torch.set_num_threads(placement.threads)
     network = assembly.make_network(config, 4, placement)
     envs = ale_py.AtariVectorEnv("breakout", ENVS, num_threads=min(ENVS, placement.threads))
-    observations = torch.from_numpy(envs.reset(seed=1)[0]).repeat(MINIBATCH // ENVS, 1, 1, 1)
-    frames = network.trunk.pack(observations.to(placement.device))
-    for iteration in itertools.count():
-        for actions in np.random.default_rng(iteration).integers(4, size=(ROLLOUT_STEPS, ENVS)):
-            envs.step(actions)
+    envs.reset(seed=1)
+    chance = np.random.default_rng(1)
+
+    def play() -> Iterator[np.ndarray]:
+        for actions in chance.integers(4, size=(ROLLOUT_STEPS, ENVS)):
+            yield envs.step(actions)[0]
+
+    # A minibatch from real play, because a training pass is faster the more its frames repeat.
+    observations = chance.permutation(np.concatenate([stacks.copy() for stacks in play()]))
+    frames = network.trunk.pack(torch.from_numpy(observations[:MINIBATCH]).to(placement.device))
+    del observations
+    while True:
+        for _ in play():
+            pass
         with network.frozen():
             for _ in range(ROLLOUT_STEPS):
                 network.policy_head(network.trunk(frames[:ENVS])).tolist()
