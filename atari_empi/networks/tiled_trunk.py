@@ -53,6 +53,7 @@ class TiledTrunk(PixelTrunk):
         outputs = first.on_patches(pixels.sub_(mean).to(self.dtype).view(len(patches.tiles), -1))
         # Rearranging the ids costs far less than rearranging the features.
         ids = interleave(pair_columns(patches.ids), standing_for=outputs).movedim(1, -1)
+        # The gradient of `gather` adds up in float32; those of indexing and `embedding` do not.
         features = outputs.gather(0, ids.reshape(-1, 1).expand(-1, outputs.shape[1]))
         return features.view(*ids.shape[:-1], -1).movedim(-1, 1)
 

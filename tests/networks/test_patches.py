@@ -6,7 +6,7 @@ import torch
 from atari_empi.hardware import torch_threads
 from atari_empi.networks.patches import distinct_patches
 from atari_empi.networks.pixel_trunk import PixelTrunk
-from atari_empi.networks.trunks import TRUNKS, NatureTrunk
+from atari_empi.networks.trunks import TRUNKS, NatureTrunk, SmallTrunk
 from tests.helpers import sprite_frames
 
 pack = NatureTrunk(torch.float32).pack
@@ -37,8 +37,24 @@ def test_a_change_to_any_one_pixel_is_seen(change):
     assert len(distinct_patches(pack(stacks)).ids[:, 0, 0, 0].unique()) == 257
 
 
-def test_frames_that_repeat_nothing_are_left_to_the_convolution():
-    assert distinct_patches(pack(torch.randint(256, (32, 4, 84, 84), dtype=torch.uint8))) is None
+@pytest.mark.parametrize("blank", [slice(0), slice(32, 52)])
+def test_frames_that_repeat_little_are_left_to_the_convolution(blank):
+    noise = torch.randint(256, (32, 4, 84, 84), dtype=torch.uint8)
+    noise[..., blank] = 0
+    assert distinct_patches(pack(noise)) is None
+
+
+def test_minibatches_share_a_few_sizes_of_kernel(breakout):
+    sizes = {len(distinct_patches(pack(breakout[:count])).tiles) for count in range(40, 80)}
+    assert len(sizes) <= 3
+
+
+def test_the_gradients_of_many_copies_add_up_without_rounding():
+    trunk, frames = SmallTrunk(torch.bfloat16), pack(sprite_frames(1)).expand(1024, -1, -1, -1)
+    torch.nn.init.constant_(trunk.layers[0].bias, 100)
+    features = trunk._from_patches(frames, distinct_patches(frames))
+    (gradient,) = torch.autograd.grad(features.sum(), trunk.layers[0].bias)
+    assert gradient.tolist() == [1024 * 20 * 20] * 16
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.01)])
@@ -62,6 +78,7 @@ def test_features_and_gradients_are_the_convolutions(breakout, name, count, dtyp
 
 def test_gradients_repeat_exactly_on_two_threads():
     trunk, frames = NatureTrunk(torch.bfloat16), pack(sprite_frames(64))
+    assert distinct_patches(frames)
     with torch_threads(2):
         first, second = (
             torch.autograd.grad(trunk(frames).sum(), trunk.layers[0].weight)[0] for _ in range(2)

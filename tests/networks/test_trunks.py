@@ -5,6 +5,7 @@ from torch.nn import functional
 from atari_empi.networks.actor_critic import ActorCritic
 from atari_empi.networks.layers import has_onednn
 from atari_empi.networks.trunks import TRUNKS, NatureTrunk
+from tests.helpers import sprite_frames
 
 
 def frames(count=3):
@@ -46,11 +47,12 @@ def test_interleaved_bf16_has_the_features_and_gradients_of_plain_float32(name, 
 
 
 @pytest.mark.skipif(not has_onednn(torch.device("cpu"), torch.bfloat16), reason="no bf16 kernels")
-def test_bf16_training_is_interleaved_and_its_gradient_keeps_the_layout():
+@pytest.mark.parametrize("make_frames", [frames, sprite_frames])
+def test_bf16_training_is_interleaved_and_its_gradient_keeps_the_layout(make_frames):
     trunk = NatureTrunk(torch.bfloat16)
     maps = []
     trunk.layers[-1].register_forward_pre_hook(lambda _, inputs: maps.extend(inputs))
-    (gradient,) = torch.autograd.grad(trunk(trunk.pack(frames(82))).sum(), maps)
+    (gradient,) = torch.autograd.grad(trunk(trunk.pack(make_frames(82))).sum(), maps)
     assert gradient.shape == (2, 64, 7, 7, 41)
     assert gradient.is_contiguous(memory_format=torch.channels_last_3d)
 
