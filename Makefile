@@ -29,10 +29,12 @@ benchmark: install
 	$(BIN)/python -m experiments.benchmarks.throughput
 
 figures: install
-	$(BIN)/atari-empi report experiments/results --at-steps 60416 --out runs/figures/guarantee
-	for name in breakout pong tuning; do \
-		$(BIN)/atari-empi report experiments/results/$$name --out runs/figures/$$name || exit; \
+	rm -rf runs/figures/records
+	$(BIN)/python -m experiments.archive unpack runs/figures/records
+	for name in breakout guarantee pong tuning; do \
+		$(BIN)/atari-empi report runs/figures/records/$$name --out runs/figures/$$name || exit; \
 	done
+	$(BIN)/atari-empi report runs/figures/records/breakout --at-steps 60416 --out runs/figures/early
 	cp runs/figures/breakout/figures/classic-learning.png docs/figures/breakout-learning.png
 	cp runs/figures/breakout/figures/classic-degradation-breakout.png docs/figures/breakout-updates.png
 	cp runs/figures/pong/figures/classic-learning.png docs/figures/pong-learning.png

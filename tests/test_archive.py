@@ -1,0 +1,42 @@
+import shutil
+
+import pytest
+
+from atari_empi.runs.folder import RunFolder, Status
+from atari_empi.sweeps.experiment import load_experiment
+from atari_empi.sweeps.folder import SweepFolder
+from atari_empi.sweeps.overview import overview
+from atari_empi.sweeps.survey import survey
+from experiments.archive import RESULTS, pack, unpack
+
+
+def test_a_finished_run_comes_back_to_five_digits_without_its_checkpoint(trained, tmp_path):
+    original = RunFolder(shutil.copytree(trained.path, tmp_path / "runs" / "study" / "scale=0.5"))
+    unfinished = RunFolder(shutil.copytree(trained.path, tmp_path / "runs" / "study" / "other"))
+    unfinished.write_status(Status("failed", 0, "out of memory"))
+    assert list(pack(tmp_path / "runs", tmp_path / "results")) == ["study/scale=0.5"]
+    assert list(unpack(tmp_path / "back", tmp_path / "results")) == ["study/scale=0.5"]
+
+    copy = RunFolder(tmp_path / "back" / "study" / "scale=0.5")
+    for kept, row in zip(copy.metrics(), original.metrics(), strict=True):
+        assert kept == {key: value and pytest.approx(value, rel=1e-4) for key, value in row.items()}
+    assert copy.episodes_file.read_bytes() == original.episodes_file.read_bytes()
+    assert copy.manifest() == original.manifest()
+    assert not copy.checkpoint_file.exists()
+
+
+def test_neither_a_run_nor_an_archive_is_overwritten(trained, tmp_path):
+    run = RunFolder(shutil.copytree(trained.path, tmp_path / "runs" / "run"))
+    assert list(pack(tmp_path / "runs", tmp_path / "results")) == ["run"]
+    assert list(pack(tmp_path / "runs", tmp_path / "results")) == []
+    assert list(unpack(tmp_path / "runs", tmp_path / "results")) == []
+    assert run.metrics_file.read_bytes() == RunFolder(trained.path).metrics_file.read_bytes()
+
+
+def test_each_committed_result_is_a_run_that_its_experiment_would_skip(tmp_path):
+    assert list(unpack(tmp_path))
+    for folder in tmp_path.iterdir():
+        runs = load_experiment(RESULTS.with_name(f"{folder.name}.toml")).runs
+        states = survey(SweepFolder(folder), runs).states
+        finished = {name for name, state in states.items() if state == "finished"}
+        assert finished == {run.name for run in overview(folder)}
