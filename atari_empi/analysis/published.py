@@ -29,14 +29,21 @@ def _table(name: str) -> list[dict[str, str]]:
     return list(csv.DictReader(text.splitlines()))
 
 
+def _human_and_random() -> dict[str, dict[str, str]]:
+    return {row["game"]: row for row in _table("human_random.csv")}
+
+
 def has_human_score(game: str) -> bool:
-    return any(row["game"] == game for row in _table("human_random.csv"))
+    return game in _human_and_random()
+
+
+def random_score(game: str) -> float:
+    return float(_human_and_random()[game]["random"])
 
 
 def human_normalised(game: str, scores: ArrayLike) -> np.ndarray:
     """0 is random play and 1 the human tester."""
-    (row,) = (row for row in _table("human_random.csv") if row["game"] == game)
-    random, human = float(row["random"]), float(row["human"])
+    random, human = random_score(game), float(_human_and_random()[game]["human"])
     return (np.asarray(scores) - random) / (human - random)
 
 

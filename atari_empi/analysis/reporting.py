@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from atari_empi.analysis import falls, figures, published, tables
+from atari_empi.analysis import degradation_tables, falls, figures, published, score_tables
 from atari_empi.analysis.aggregate import aggregate
 from atari_empi.analysis.page import Page
 from atari_empi.analysis.study import Remark, Study, load_studies
@@ -49,6 +49,7 @@ def report(
         _across_games(page, study, styles)
         degradation_plots += _updates(page, study, styles)
         _falls(page, study)
+        _against_the_outcome(page, study)
     return Report(page.write(), learning_curves, degradation_plots, remarks)
 
 
@@ -68,9 +69,9 @@ def _learning(page: Page, study: Study, styles: figures.Styles) -> Path:
 def _final_scores(page: Page, study: Study) -> None:
     page.heading(3, "Final scores")
     page.text(f"The mean of the last 100 training games at the step shown. {published.CAVEAT}")
-    page.table(f"{study.protocol}-scores", tables.final_scores(study))
+    page.table(f"{study.protocol}-scores", score_tables.final_scores(study))
     page.heading(4, "Every seed")
-    page.table(f"{study.protocol}-runs", tables.every_run(study))
+    page.table(f"{study.protocol}-runs", score_tables.every_run(study))
 
 
 def _across_games(page: Page, study: Study, styles: figures.Styles) -> None:
@@ -89,9 +90,9 @@ def _across_games(page: Page, study: Study, styles: figures.Styles) -> None:
     )
     name = study.protocol
     page.figure(f"{name}-summary", figures.summaries(scores, styles), "IQM, median and mean")
-    page.table(f"{name}-summary", tables.summaries(scores))
+    page.table(f"{name}-summary", score_tables.summaries(scores))
     page.figure(f"{name}-profiles", figures.profiles(scores, styles), "Performance profiles")
-    if (improvements := tables.improvements(scores)).rows:
+    if (improvements := score_tables.improvements(scores)).rows:
         page.heading(4, "The probability that EMPI beats each baseline")
         page.table(f"{name}-improvement", improvements)
 
@@ -104,7 +105,7 @@ def _updates(page: Page, study: Study, styles: figures.Styles) -> list[Path]:
         "gain flatters; the hold-out gain is measured on the next batch, and its interval is that "
         "measurement's own error. The table has the means over updates and seeds."
     )
-    page.table(f"{study.protocol}-updates", tables.updates(study))
+    page.table(f"{study.protocol}-updates", degradation_tables.updates(study))
     paths = []
     for each in study.comparisons:
         page.heading(4, each.game)
@@ -127,4 +128,20 @@ def _falls(page: Page, study: Study) -> None:
         "furthest that any seed's last-100 mean sank below its best, noise included. Sizes are in "
         "game points."
     )
-    page.table(f"{study.protocol}-falls", tables.real_falls(study))
+    page.table(f"{study.protocol}-falls", degradation_tables.real_falls(study))
+
+
+def _against_the_outcome(page: Page, study: Study) -> None:
+    page.heading(4, "The estimate against the hold-out")
+    page.text(
+        "Each update's estimated worst case beside the loss that the next batch showed, both in "
+        "discounted training return. A gain counts as no loss. One update's hold-out is mostly "
+        "noise, which inflates these losses."
+    )
+    page.table(f"{study.protocol}-holdout", degradation_tables.holdout_losses(study))
+    page.heading(4, "For the gain")
+    page.text(
+        "The gain is the score above published random play. A run's summed worst cases and its "
+        "largest drawdown, as means over seeds, are divided by it. Compare within one game only."
+    )
+    page.table(f"{study.protocol}-per-gain", degradation_tables.for_the_gain(study))

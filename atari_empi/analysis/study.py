@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -49,6 +49,12 @@ class Study:
     protocol: str
     agents: list[Agent]
     comparisons: list[Comparison]
+
+    def groups(self) -> Iterator[tuple[Comparison, Agent, list[Run]]]:
+        """Each agent's runs on each game."""
+        for each in self.comparisons:
+            for agent, runs in each.runs.items():
+                yield each, agent, runs
 
 
 def _group(runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 Cell = str | int | float | None
 
+INTERVAL = ("95% low", "95% high")
+
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
