@@ -26,6 +26,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if arguments.command is None:
         parser.error("name a command; --help lists them")
     if arguments.command == "submit":
+        if not arguments.file.exists() and any(word.endswith(".toml") for word in unknown):
+            raise UserError(f"{arguments.file} was taken for FILE; put sbatch's options after FILE")
         arguments.sbatch = [*unknown, *words[split + 1 :]]
     elif unknown := [*unknown, *words[split + 1 :]]:
         if arguments.command == "train" and unknown[0].startswith("--"):

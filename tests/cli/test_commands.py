@@ -39,6 +39,11 @@ def test_a_mistyped_flag_gets_one_line_and_a_suggestion(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_sbatch_value_that_is_taken_for_the_file_is_explained(capsys):
+    assert main(["submit", "--partition", "gpu", "atari5.toml"]) == 2
+    assert "gpu was taken for FILE; put sbatch's options after" in capsys.readouterr().err
+
+
 def test_each_stop_signal_saves_and_the_same_command_continues(trained, tmp_path):
     (tmp_path / "settings.toml").write_text(as_toml(tiny(seed=7)))
     command = [*COMMAND, "train", "--config", "settings.toml", "--seed=1", "--steps", "1M"]
