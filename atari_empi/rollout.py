@@ -142,9 +142,7 @@ class Collector:
         observations = self._observations.flatten(0, 1)
         features = self._features.flatten(0, 1)
         values = (
-            network.value_head(features).squeeze(-1)
-            if network.shared
-            else network.batch_values(observations)
+            network.values_from(features) if network.shared else network.batch_values(observations)
         )
 
         next_values = torch.cat([values[envs:], network.batch_values(self._observe(slice(None)))])
@@ -168,7 +166,7 @@ class Collector:
         return Batch(
             observations=observations,
             actions=on_device(outcomes.actions, torch.int64).flatten(),
-            log_probs=network.policy_head(features).log_softmax(-1),
+            log_probs=network.log_probs_from(features),
             values=values,
             td_errors=errors.flatten(),
             advantages=advantages.flatten(),

@@ -54,21 +54,27 @@ class ActorCritic(nn.Module):
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         """Log-probabilities (n, actions) and values (n,)."""
         features = self.trunk(observations)
-        log_probs = self.policy_head(features).log_softmax(-1)
+        log_probs = self.log_probs_from(features)
         if self.value_trunk is not None:
             features = self.value_trunk(observations)
-        return log_probs, self.value_head(features).squeeze(-1)
+        return log_probs, self.values_from(features)
+
+    def log_probs_from(self, features: Tensor) -> Tensor:
+        return self.policy_head(features).log_softmax(-1)
+
+    def values_from(self, features: Tensor) -> Tensor:
+        return self.value_head(features).squeeze(-1)
 
     def log_probs(self, observations: Tensor) -> Tensor:
-        return self.policy_head(self.trunk(observations)).log_softmax(-1)
+        return self.log_probs_from(self.trunk(observations))
 
     def values(self, observations: Tensor) -> Tensor:
         """Values whose gradient reaches `critic_parameters` only."""
         if self.value_trunk is not None:
-            return self.value_head(self.value_trunk(observations)).squeeze(-1)
+            return self.values_from(self.value_trunk(observations))
         with torch.no_grad():
             features = self.trunk(observations)
-        return self.value_head(features).squeeze(-1)
+        return self.values_from(features)
 
     def policy_parameters(self) -> list[nn.Parameter]:
         """Everything that the policy depends on, a shared trunk included."""
