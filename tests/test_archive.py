@@ -2,7 +2,9 @@ import shutil
 
 import pytest
 
+from atari_empi.errors import UserError
 from atari_empi.runs.folder import RunFolder, Status
+from atari_empi.runs.record import append
 from atari_empi.sweeps.experiment import load_experiment
 from atari_empi.sweeps.folder import SweepFolder
 from atari_empi.sweeps.overview import overview
@@ -26,11 +28,28 @@ def test_a_finished_run_comes_back_to_five_digits_without_its_checkpoint(trained
 
 
 def test_neither_a_run_nor_an_archive_is_overwritten(trained, tmp_path):
-    run = RunFolder(shutil.copytree(trained.path, tmp_path / "runs" / "run"))
-    assert list(pack(tmp_path / "runs", tmp_path / "results")) == ["run"]
-    assert list(pack(tmp_path / "runs", tmp_path / "results")) == []
-    assert list(unpack(tmp_path / "runs", tmp_path / "results")) == []
-    assert run.metrics_file.read_bytes() == RunFolder(trained.path).metrics_file.read_bytes()
+    runs, results = tmp_path / "runs", tmp_path / "results"
+    run = RunFolder(shutil.copytree(trained.path, runs / "study" / "run"))
+    assert list(pack(runs, results)) == ["study/run"]
+    assert list(pack(runs, results)) == list(unpack(runs, results)) == []
+    assert run.metrics_file.read_bytes() == trained.metrics_file.read_bytes()
+
+    append(run.episodes_file, [{"steps": 640, "score": 1, "length": 1}])
+    with pytest.raises(UserError, match="differs from"):
+        list(pack(runs, results))
+    with pytest.raises(UserError, match="RUNS/EXPERIMENT/RUN"):
+        list(pack(runs / "study", results))
+
+
+def test_an_unpacking_that_failed_is_done_again(tmp_path):
+    whole = next(RESULTS.glob("pong/*")).read_bytes()
+    archive = tmp_path / "run.tar.xz"
+    archive.write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(EOFError):
+        list(unpack(tmp_path / "runs", tmp_path))
+    archive.write_bytes(whole)
+    assert list(unpack(tmp_path / "runs", tmp_path)) == ["run"]
+    assert [(run.name, run.state) for run in overview(tmp_path / "runs")] == [("run", "finished")]
 
 
 def test_each_committed_result_is_a_run_that_its_experiment_would_skip(tmp_path):
