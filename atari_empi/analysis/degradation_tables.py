@@ -6,6 +6,7 @@ from atari_empi.analysis import curves, falls
 from atari_empi.analysis.published import has_human_score, random_score
 from atari_empi.analysis.study import Study
 from atari_empi.analysis.table import INTERVAL, Cell, Table
+from atari_empi.intervals import t_factor
 
 _WORST_CASE = "bound/worst_case_degradation"
 
@@ -56,22 +57,28 @@ def holdout_losses(study: Study) -> Table:
     for each, agent, runs in study.groups():
         # A record's hold-out gain describes the update before it.
         allowed = curves.by_iteration(runs, _WORST_CASE, each.steps)[:, :-1]
-        lost = -curves.by_iteration(runs, "bound/holdout_gain", each.steps)[:, 1:]
-        if lost.size:
-            sizes = (allowed.mean(), lost.clip(min=0).mean(), lost.max(initial=0))
-            rows.append((each.game, agent.label, lost.size, *sizes, int((lost > allowed).sum())))
-    losses = ("Mean worst case", "Mean loss", "Largest loss", "Losses past the worst case")
+        gains = curves.by_iteration(runs, "bound/holdout_gain", each.steps)[:, 1:]
+        errors = curves.by_iteration(runs, "bound/holdout_gain_se", each.steps)[:, 1:]
+        if not gains.size:
+            continue
+        lost, envs = np.abs(gains.clip(max=0)), runs[0].config.envs
+        by_noise = errors.mean() / np.sqrt(2 * np.pi)
+        past = int((lost - t_factor(envs - 1) * errors > allowed).sum()) if envs > 1 else None
+        sizes = (np.median(allowed), lost.mean(), by_noise, lost.max())
+        rows.append((each.game, agent.label, lost.size, *sizes, past))
+    losses = ("Median worst case", "Mean loss", "By noise", "Largest loss", "Past the worst case")
     return Table(("Game", "Agent", "Updates", *losses), rows)
 
 
 def for_the_gain(study: Study) -> Table:
     rows: list[tuple[Cell, ...]] = []
     for each, agent, runs in study.groups():
-        if not has_human_score(each.game):
-            continue
-        gain = np.mean([run.score_at(each.steps) for run in runs]) - random_score(each.game)
-        worst_case = curves.by_iteration(runs, _WORST_CASE, each.steps).sum(1).mean()
-        drawdown = np.mean([falls.largest_drawdown(run.scores_until(each.steps)) for run in runs])
-        costs = (cost / gain if gain > 0 else None for cost in (worst_case, drawdown))
-        rows.append((each.game, agent.label, gain, *costs))
-    return Table(("Game", "Agent", "Gain", "Worst cases per point", "Drawdown per point"), rows)
+        for run in runs if has_human_score(each.game) else []:
+            gain = run.score_at(each.steps) - random_score(each.game)
+            worst_cases = run.until(_WORST_CASE, each.steps)
+            drawdown = falls.largest_drawdown(run.scores_until(each.steps))
+            costs = (worst_cases.mean(), np.median(worst_cases), drawdown)
+            per_point = (cost / gain if gain > 0 else None for cost in costs)
+            rows.append((each.game, agent.label, run.config.seed, gain, *per_point))
+    names = (f"{cost} per point" for cost in ("Mean worst case", "Median worst case", "Drawdown"))
+    return Table(("Game", "Agent", "Seed", "Gain", *names), rows)

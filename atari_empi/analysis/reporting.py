@@ -136,12 +136,14 @@ def _against_the_outcome(page: Page, study: Study) -> None:
     page.text(
         "Each update's estimated worst case beside the loss that the next batch showed, both in "
         "discounted training return. A gain counts as no loss. One update's hold-out is mostly "
-        "noise, which inflates these losses."
+        "noise, so these losses cannot rank agents: updates worth nothing would show about the "
+        "mean under By noise. A loss is past the worst case if its whole 95% interval is."
     )
     page.table(f"{study.protocol}-holdout", degradation_tables.holdout_losses(study))
     page.heading(4, "For the gain")
     page.text(
-        "The gain is the score above published random play. A run's summed worst cases and its "
-        "largest drawdown, as means over seeds, are divided by it. Compare within one game only."
+        "The gain is the score above published random play. Each run's worst cases and its "
+        "largest drawdown are divided by it, so compare within one game only. A few updates can "
+        "dominate the mean, and a rising score hides drawdown."
     )
     page.table(f"{study.protocol}-per-gain", degradation_tables.for_the_gain(study))
