@@ -52,6 +52,14 @@ def _draw(axes: Axes, curve: curves.Curve, style: dict[str, Any], **overrides: A
         axes.fill_between(curve.x, low, high, color=style["color"], alpha=0.16, linewidth=0)
 
 
+def _frame_the_means(axes: Axes) -> None:
+    """Two seeds' interval is so wide that it would flatten the curves, so it may run off."""
+    means = np.concatenate([line.get_ydata() for line in axes.lines])
+    (low, high), lowest, highest = axes.get_ylim(), np.nanmin(means), np.nanmax(means)
+    if room := (highest - lowest) / 3:
+        axes.set_ylim(max(low, lowest - room), min(high, highest + room))
+
+
 def _steps_axis(axes: Axes) -> None:
     axes.set(xlabel="Agent steps", xlim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
@@ -74,6 +82,7 @@ def learning_curves(study: Study, styles: Styles, wall_clock: bool) -> Figure:
         unit, name = (3600, "hours") if longest > 7200 else (60, "minutes")
         for agent, curve in drawn.items():
             _draw(axes, curve._replace(x=curve.x / unit) if wall_clock else curve, styles[agent])
+        _frame_the_means(axes)
         axes.set(title=_title(each.game), ylabel="Score (mean of last 100 games)")
         if wall_clock:
             axes.set(xlabel=f"Training time ({name})", xlim=(0, None))

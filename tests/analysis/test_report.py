@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from atari_empi import report
-from atari_empi.analysis import curves
+from atari_empi.analysis import curves, figures
 from atari_empi.analysis.aggregate import aggregate
 from atari_empi.analysis.study import load_studies
 from atari_empi.analysis.table import Table
@@ -148,6 +148,14 @@ def test_running_gains_pair_each_update_with_the_next_records_holdout(tmp_path):
     assert held_out.reach == pytest.approx(
         stats.t.ppf(0.975, [14, 28, 42]) * 3 / np.sqrt([2, 4, 6])
     )
+
+
+def test_a_wide_interval_does_not_flatten_the_learning_curve(tmp_path):
+    for seed in (1, 3):
+        write_run(tmp_path / str(seed), seed, seed=seed)
+    (study,), _ = load_studies(tmp_path)
+    (axes,) = figures.learning_curves(study, figures.agent_styles(study.agents), False).axes
+    assert axes.get_ylim() == pytest.approx((0, 10), abs=0.1)  # the means run from 2 to 8
 
 
 def test_the_page_its_figures_and_its_numbers(tmp_path):
