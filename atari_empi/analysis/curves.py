@@ -38,6 +38,12 @@ def by_iteration(runs: Sequence[Run], key: str, steps: int) -> np.ndarray:
     return np.array([column[:length] for column in columns], float)
 
 
+def by_measured_update(runs: Sequence[Run], key: str, steps: int) -> np.ndarray:
+    """(seeds, updates), for the updates whose hold-out gain is known: it is in the next record."""
+    values = by_iteration(runs, key, steps)
+    return values[:, 1:] if key.startswith("bound/holdout") else values[:, :-1]
+
+
 def metric_curve(runs: Sequence[Run], key: str, steps: int) -> Curve:
     """The mean over seeds, with neighbouring iterations averaged only where they would not show."""
     x, y = by_iteration(runs, "steps", steps)[0], by_iteration(runs, key, steps).mean(0)
@@ -51,11 +57,10 @@ def running_gains(runs: Sequence[Run], steps: int) -> tuple[Curve, Curve]:
 
     The interval is the hold-out estimate's own sampling error, not the spread between seeds.
     """
-    # A record's hold-out gain describes the update before it.
-    x = by_iteration(runs, "steps", steps)[0, :-1]
-    fitted = by_iteration(runs, "bound/surrogate", steps)[:, :-1] / (1 - runs[0].config.gamma)
-    held_out = by_iteration(runs, "bound/holdout_gain", steps)[:, 1:]
-    errors = by_iteration(runs, "bound/holdout_gain_se", steps)[:, 1:]
+    x = by_measured_update(runs, "steps", steps)[0]
+    fitted = by_measured_update(runs, "bound/surrogate", steps) / (1 - runs[0].config.gamma)
+    held_out = by_measured_update(runs, "bound/holdout_gain", steps)
+    errors = by_measured_update(runs, "bound/holdout_gain_se", steps)
     counts = len(runs) * np.arange(1, len(x) + 1)
     shown = np.linspace(0, len(x) - 1, min(len(x), MAX_POINTS)).round().astype(int)
 

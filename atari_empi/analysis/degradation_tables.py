@@ -55,10 +55,9 @@ def real_falls(study: Study) -> Table:
 def holdout_losses(study: Study) -> Table:
     rows: list[tuple[Cell, ...]] = []
     for each, agent, runs in study.groups():
-        # A record's hold-out gain describes the update before it.
-        allowed = curves.by_iteration(runs, _WORST_CASE, each.steps)[:, :-1]
-        gains = curves.by_iteration(runs, "bound/holdout_gain", each.steps)[:, 1:]
-        errors = curves.by_iteration(runs, "bound/holdout_gain_se", each.steps)[:, 1:]
+        allowed = curves.by_measured_update(runs, _WORST_CASE, each.steps)
+        gains = curves.by_measured_update(runs, "bound/holdout_gain", each.steps)
+        errors = curves.by_measured_update(runs, "bound/holdout_gain_se", each.steps)
         if not gains.size:
             continue
         lost, envs = np.abs(gains.clip(max=0)), runs[0].config.envs
