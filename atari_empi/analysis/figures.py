@@ -55,8 +55,8 @@ def _draw(axes: Axes, curve: curves.Curve, style: dict[str, Any], **overrides: A
 def _frame_the_means(axes: Axes) -> None:
     """Two seeds' interval is so wide that it would flatten the curves, so it may run off."""
     means = np.concatenate([line.get_ydata() for line in axes.lines])
-    (low, high), lowest, highest = axes.get_ylim(), np.nanmin(means), np.nanmax(means)
-    if room := (highest - lowest) / 3:
+    (low, high), lowest, highest = axes.get_ylim(), np.fmin.reduce(means), np.fmax.reduce(means)
+    if (room := (highest - lowest) / 3) > 0:
         axes.set_ylim(max(low, lowest - room), min(high, highest + room))
 
 

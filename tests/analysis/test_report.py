@@ -158,6 +158,17 @@ def test_a_wide_interval_does_not_flatten_the_learning_curve(tmp_path):
     assert axes.get_ylim() == pytest.approx((0, 10), abs=0.1)  # the means run from 2 to 8
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_seeds_that_share_no_stretch_of_time_give_an_empty_panel(tmp_path):
+    for seed in (1, 2):
+        write_run(tmp_path / str(seed), 1, seed=seed)
+    (study,), _ = load_studies(tmp_path)
+    ((_, slow),) = study.comparisons[0].runs.values()
+    slow.metrics["time/elapsed"] += 100
+    (axes,) = figures.learning_curves(study, figures.agent_styles(study.agents), True).axes
+    assert np.isnan(axes.lines[0].get_ydata()).all()
+
+
 def test_the_page_its_figures_and_its_numbers(tmp_path):
     hostile = "=<script>&_"
     for seed in (1, 2, 3):
