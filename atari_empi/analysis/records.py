@@ -36,6 +36,8 @@ class Run:
     """By iteration, with NaN where a value was not logged."""
     game_steps: np.ndarray
     game_scores: np.ndarray
+    precisions: tuple[str, ...] = ()
+    """In order of first use: `auto` follows the hardware, which a resumed run may change."""
 
     @property
     def steps(self) -> int:
@@ -75,7 +77,7 @@ def load_run(standing: Standing) -> Run:
     steps, scores = _columns(folder.episodes(), ("steps", "score"), folder.episodes_file.name)
     if len(steps) < standing.games or np.isnan(scores).any():
         raise UserError(f"{folder.episodes_file.name} lacks games that the metrics count")
-    config = folder.manifest().config
-    return Run(
-        standing.name, config, standing.state == "finished", metrics, steps.copy(), scores.copy()
-    )
+    config, _, launches = folder.manifest()
+    precisions = tuple(dict.fromkeys(launch["precision"] for launch in launches))
+    finished = standing.state == "finished"
+    return Run(standing.name, config, finished, metrics, steps.copy(), scores.copy(), precisions)

@@ -30,11 +30,13 @@ def every_run(study: Study) -> Table:
             len(run.scores_until(each.steps)),
             run.steps,
             run.name,
+            ", ".join(run.precisions),
         )
         for each, agent, runs in study.groups()
         for run in runs
     ]
-    return Table(("Game", "Agent", "Seed", "Score", "Games played", "Run's length", "Run"), rows)
+    about_the_run = ("Games played", "Run's length", "Run", "Precision")
+    return Table(("Game", "Agent", "Seed", "Score", *about_the_run), rows)
 
 
 def summaries(scores: Aggregate) -> Table:

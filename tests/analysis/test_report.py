@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from atari_empi import report
-from atari_empi.analysis import curves, figures
+from atari_empi.analysis import curves, figures, score_tables
 from atari_empi.analysis.aggregate import aggregate
 from atari_empi.analysis.study import load_studies
 from atari_empi.analysis.table import Table
@@ -70,6 +70,18 @@ def test_runs_are_grouped_by_what_differs_and_protocols_are_kept_apart(tmp_path)
     }
     assert scores(*sticky.comparisons) == {"EMPI": [20]}
     assert remarks == []
+
+
+def test_seeds_from_unlike_nodes_are_one_agent_and_each_shows_its_precision(tmp_path):
+    for seed, used in enumerate([["float32"], ["bfloat16", "float32", "bfloat16"]]):
+        folder = write_run(tmp_path / str(seed), 1, seed=seed)
+        launches = [{"precision": precision} for precision in used]
+        folder.write_manifest(folder.manifest()._replace(launches=launches))
+    (study,), _ = load_studies(tmp_path)
+    assert [(row[1], row[-1]) for row in score_tables.every_run(study).rows] == [
+        ("EMPI", "float32"),
+        ("EMPI", "bfloat16, float32"),
+    ]
 
 
 def test_runs_of_different_lengths_meet_at_a_common_step(tmp_path):
