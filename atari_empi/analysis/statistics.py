@@ -32,7 +32,9 @@ def interquartile_mean(scores: Scores) -> np.ndarray:
     weights = np.concatenate([np.full(game.shape[-1], 1 / game.shape[-1]) for game in scores])
     order = runs.argsort(-1)
     weights = weights[order] / len(scores)
-    trim = runs.shape[-1] // 4 / runs.shape[-1]
+    # Counted as if no seed were missing, or an agent that lost a run would be trimmed less.
+    planned = len(scores) * max(game.shape[-1] for game in scores)
+    trim = planned // 4 / planned
     above = weights.cumsum(-1)
     kept = above.clip(trim, 1 - trim) - (above - weights).clip(trim, 1 - trim)
     return (kept * np.take_along_axis(runs, order, -1)).sum(-1) / (1 - 2 * trim)

@@ -17,6 +17,11 @@ def test_iqm_is_the_trimmed_mean(shape):
     )
 
 
+def test_a_missing_seed_does_not_let_the_best_game_into_the_iqm():
+    scores = [np.full(seeds, score) for score, seeds in [(0, 3), (1, 2), (2, 3), (100, 3)]]
+    assert statistics.interquartile_mean(scores) == pytest.approx(1.5)
+
+
 def test_games_weigh_the_same_however_many_seeds_they_have():
     scores = [np.zeros(6), np.ones(2)]
     assert statistics.mean(scores) == statistics.median(scores) == 0.5
