@@ -1,5 +1,7 @@
 """A study's human-normalised scores across games."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +11,7 @@ from atari_empi.analysis.published import has_human_score, human_normalised
 from atari_empi.analysis.study import Agent, Comparison, Study
 from atari_empi.intervals import Interval
 
-SUMMARIES = {
+SUMMARIES: dict[str, Callable[..., np.ndarray]] = {
     "IQM": statistics.interquartile_mean,
     "Median": statistics.median,
     "Mean": statistics.mean,
@@ -24,7 +26,12 @@ class Aggregate:
     """For each game, one normalised score for each seed."""
 
     def summary(self, name: str, agent: Agent) -> Interval:
-        return Interval(*statistics.bootstrap(SUMMARIES[name], self.scores[agent]))
+        statistic = SUMMARIES[name]
+        if statistic is statistics.interquartile_mean:
+            # One count for all agents, or one that lost a run could be trimmed less.
+            seeds = max(len(game) for games in self.scores.values() for game in games)
+            statistic = functools.partial(statistic, seeds=seeds)
+        return Interval(*statistics.bootstrap(statistic, self.scores[agent]))
 
     def improvements(self) -> dict[tuple[Agent, Agent], Interval]:
         """How likely each EMPI agent is to beat each of the others."""

@@ -78,6 +78,6 @@ def load_run(standing: Standing) -> Run:
     if len(steps) < standing.games or np.isnan(scores).any():
         raise UserError(f"{folder.episodes_file.name} lacks games that the metrics count")
     config, _, launches = folder.manifest()
-    precisions = tuple(dict.fromkeys(launch["precision"] for launch in launches))
+    precisions = tuple(dict.fromkeys(launch.get("precision", "unknown") for launch in launches))
     finished = standing.state == "finished"
     return Run(standing.name, config, finished, metrics, steps.copy(), scores.copy(), precisions)

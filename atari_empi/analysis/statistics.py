@@ -26,14 +26,16 @@ def median(scores: Scores) -> np.ndarray:
     return np.median(_game_means(scores), -1)
 
 
-def interquartile_mean(scores: Scores) -> np.ndarray:
-    """The mean of all runs without the best and the worst quarter, rounded down to whole runs."""
+def interquartile_mean(scores: Scores, seeds: int) -> np.ndarray:
+    """The mean of all runs without the best and the worst quarter.
+
+    The quarter is rounded down to whole runs, counting `seeds` in every game.
+    """
     runs = np.concatenate(scores, -1)
     weights = np.concatenate([np.full(game.shape[-1], 1 / game.shape[-1]) for game in scores])
     order = runs.argsort(-1)
     weights = weights[order] / len(scores)
-    # Counted as if no seed were missing, or an agent that lost a run would be trimmed less.
-    planned = len(scores) * max(game.shape[-1] for game in scores)
+    planned = len(scores) * seeds
     trim = planned // 4 / planned
     above = weights.cumsum(-1)
     kept = above.clip(trim, 1 - trim) - (above - weights).clip(trim, 1 - trim)

@@ -73,14 +73,15 @@ def test_runs_are_grouped_by_what_differs_and_protocols_are_kept_apart(tmp_path)
 
 
 def test_seeds_from_unlike_nodes_are_one_agent_and_each_shows_its_precision(tmp_path):
-    for seed, used in enumerate([["float32"], ["bfloat16", "float32", "bfloat16"]]):
+    full, half, damaged = {"precision": "float32"}, {"precision": "bfloat16"}, {}
+    for seed, launches in enumerate([[full], [half, full, half], [damaged]]):
         folder = write_run(tmp_path / str(seed), 1, seed=seed)
-        launches = [{"precision": precision} for precision in used]
         folder.write_manifest(folder.manifest()._replace(launches=launches))
     (study,), _ = load_studies(tmp_path)
     assert [(row[1], row[-1]) for row in score_tables.every_run(study).rows] == [
         ("EMPI", "float32"),
         ("EMPI", "bfloat16, float32"),
+        ("EMPI", "unknown"),
     ]
 
 

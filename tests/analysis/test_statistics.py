@@ -5,27 +5,32 @@ import pytest
 from scipy import stats
 
 from atari_empi.analysis import falls, statistics
+from atari_empi.analysis.aggregate import Aggregate
 from atari_empi.analysis.published import has_human_score, human_normalised, published_scores
+from atari_empi.analysis.study import Agent
 from atari_empi.intervals import mean_interval
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 3), (5, 3), (7, 5), (57, 3)])
 def test_iqm_is_the_trimmed_mean(shape):
     scores = np.random.default_rng(0).lognormal(size=shape)
-    assert statistics.interquartile_mean(list(scores)) == pytest.approx(
+    assert statistics.interquartile_mean(list(scores), seeds=shape[1]) == pytest.approx(
         stats.trim_mean(scores.ravel(), 0.25)
     )
 
 
-def test_a_missing_seed_does_not_let_the_best_game_into_the_iqm():
-    scores = [np.full(seeds, score) for score, seeds in [(0, 3), (1, 2), (2, 3), (100, 3)]]
-    assert statistics.interquartile_mean(scores) == pytest.approx(1.5)
+def test_agents_that_score_alike_have_one_iqm_whichever_seeds_they_lack():
+    levels, seeds = [0.0, 1, 10], [(3, 3, 3), (3, 2, 2), (2, 2, 2), (1, 1, 1)]
+    scores = {Agent("empi", str(counts)): [*map(np.full, counts, levels)] for counts in seeds}
+    together = Aggregate(["a", "b", "c"], 1, scores)
+    whole = stats.trim_mean(np.repeat(levels, 3), 0.25)
+    assert [together.summary("IQM", agent)[0] for agent in scores] == pytest.approx([whole] * 4)
 
 
 def test_games_weigh_the_same_however_many_seeds_they_have():
     scores = [np.zeros(6), np.ones(2)]
     assert statistics.mean(scores) == statistics.median(scores) == 0.5
-    assert statistics.interquartile_mean(scores) == pytest.approx(0.5)
+    assert statistics.interquartile_mean(scores, seeds=6) == pytest.approx(0.5)
     assert statistics.profile(scores, np.array([-1, 0, 1])).tolist() == [1, 0.5, 0]
 
 
