@@ -11,12 +11,6 @@ from atari_empi.analysis.published import has_human_score, human_normalised
 from atari_empi.analysis.study import Agent, Comparison, Study
 from atari_empi.intervals import Interval
 
-SUMMARIES: dict[str, Callable[..., np.ndarray]] = {
-    "IQM": statistics.interquartile_mean,
-    "Median": statistics.median,
-    "Mean": statistics.mean,
-}
-
 
 @dataclass(frozen=True)
 class Aggregate:
@@ -25,13 +19,18 @@ class Aggregate:
     scores: dict[Agent, list[np.ndarray]]
     """For each game, one normalised score for each seed."""
 
+    @property
+    def measures(self) -> dict[str, Callable[[statistics.Scores], np.ndarray]]:
+        # One count for all agents, or one that lost a run could be trimmed less.
+        seeds = max(len(game) for games in self.scores.values() for game in games)
+        return {
+            "IQM": functools.partial(statistics.interquartile_mean, seeds=seeds),
+            "Median": statistics.median,
+            "Mean": statistics.mean,
+        }
+
     def summary(self, name: str, agent: Agent) -> Interval:
-        statistic = SUMMARIES[name]
-        if statistic is statistics.interquartile_mean:
-            # One count for all agents, or one that lost a run could be trimmed less.
-            seeds = max(len(game) for games in self.scores.values() for game in games)
-            statistic = functools.partial(statistic, seeds=seeds)
-        return Interval(*statistics.bootstrap(statistic, self.scores[agent]))
+        return Interval(*statistics.bootstrap(self.measures[name], self.scores[agent]))
 
     def improvements(self) -> dict[tuple[Agent, Agent], Interval]:
         """How likely each EMPI agent is to beat each of the others."""

@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 from atari_empi import plotting
 from atari_empi.algorithms import ALGORITHMS
 from atari_empi.analysis import curves, statistics
-from atari_empi.analysis.aggregate import SUMMARIES, Aggregate
+from atari_empi.analysis.aggregate import Aggregate
 from atari_empi.analysis.study import Agent, Comparison, Study
 
 Styles = dict[Agent, dict[str, Any]]
@@ -132,7 +132,8 @@ def updates(each: Comparison, styles: Styles) -> Figure:
 def summaries(scores: Aggregate, styles: Styles) -> Figure:
     height = 1.0 + 0.3 * len(scores.scores)
     figure = Figure(figsize=(10, height), layout="constrained")
-    for axes, name in zip(figure.subplots(1, len(SUMMARIES), sharey=True), SUMMARIES, strict=True):
+    panels = figure.subplots(1, len(scores.measures), sharey=True)
+    for axes, name in zip(panels, scores.measures, strict=True):
         for row, agent in enumerate(scores.scores):
             value, low, high = scores.summary(name, agent)
             axes.hlines(row, low, high, color=styles[agent]["color"], linewidth=9, alpha=0.4)

@@ -1,6 +1,6 @@
 """The report's tables of scores."""
 
-from atari_empi.analysis.aggregate import SUMMARIES, Aggregate
+from atari_empi.analysis.aggregate import Aggregate
 from atari_empi.analysis.published import published_scores
 from atari_empi.analysis.study import Study
 from atari_empi.analysis.table import INTERVAL, Cell, Table
@@ -42,7 +42,7 @@ def every_run(study: Study) -> Table:
 def summaries(scores: Aggregate) -> Table:
     rows = [
         (name, agent.label, *scores.summary(name, agent))
-        for name in SUMMARIES
+        for name in scores.measures
         for agent in scores.scores
     ]
     return Table(("Statistic", "Agent", "Value", *INTERVAL), rows)
