@@ -4,10 +4,10 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from atari_empi.analysis.evaluation import evaluate
-    from atari_empi.analysis.reporting import report
-    from atari_empi.api import train
     from atari_empi.errors import UserError
+    from atari_empi.play.evaluation import evaluate
+    from atari_empi.reports.reporting import report
+    from atari_empi.runs.api import train
     from atari_empi.runs.folder import RunFolder
 
 __all__ = ["RunFolder", "UserError", "evaluate", "report", "train"]
@@ -15,9 +15,9 @@ __all__ = ["RunFolder", "UserError", "evaluate", "report", "train"]
 _HOMES = {
     "RunFolder": "runs.folder",
     "UserError": "errors",
-    "evaluate": "analysis.evaluation",
-    "report": "analysis.reporting",
-    "train": "api",
+    "evaluate": "play.evaluation",
+    "report": "reports.reporting",
+    "train": "runs.api",
 }
 
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from atari_empi.errors import UserError
-from atari_empi.runs import files, record
+from atari_empi.runs import files, logs
 from atari_empi.runs.folder import RunFolder
-from atari_empi.sweeps.overview import overview
+from atari_empi.sweeps.standings import read_standings
 
 RESULTS = Path(__file__).with_name("results")
 SUFFIX = ".tar.xz"
@@ -22,7 +22,7 @@ SUFFIX = ".tar.xz"
 
 def pack(runs: Path, results: Path = RESULTS) -> Iterator[str]:
     """Archive each finished run below `runs` that has no archive yet, and yield its name."""
-    for run in overview(runs):
+    for run in read_standings(runs):
         if run.state != "finished":
             continue
         if len(Path(run.name).parts) != 2:
@@ -63,7 +63,7 @@ def _compressed(run: RunFolder) -> bytes:
         for file in (run.config_file, run.status_file, run.episodes_file):
             shutil.copy(file, copy.path)
         rows = ({key: _rounded(value) for key, value in row.items()} for row in run.metrics())
-        record.append(copy.metrics_file, rows)
+        logs.append(copy.metrics_file, rows)
         return Path(shutil.make_archive(str(copy.path), "xztar", copy.path)).read_bytes()
 
 

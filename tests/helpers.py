@@ -8,10 +8,10 @@ import torch
 
 from atari_empi.algorithms import ALGORITHMS
 from atari_empi.algorithms.base import Context
-from atari_empi.batch import Batch
 from atari_empi.envs.interface import Game, Step
 from atari_empi.networks.actor_critic import ActorCritic, Trunk
 from atari_empi.runs.folder import RunFolder
+from atari_empi.training.batch import Batch
 
 COMMAND = [sys.executable, "-m", "atari_empi"]
 

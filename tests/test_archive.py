@@ -4,11 +4,11 @@ import pytest
 
 from atari_empi.errors import UserError
 from atari_empi.runs.folder import RunFolder, Status
-from atari_empi.runs.record import append
+from atari_empi.runs.logs import append
+from atari_empi.sweeps.backlog import find_backlog
 from atari_empi.sweeps.experiment import load_experiment
 from atari_empi.sweeps.folder import SweepFolder
-from atari_empi.sweeps.overview import overview
-from atari_empi.sweeps.survey import survey
+from atari_empi.sweeps.standings import read_standings
 from experiments.archive import RESULTS, pack, unpack
 
 
@@ -49,13 +49,15 @@ def test_an_unpacking_that_failed_is_done_again(tmp_path):
         list(unpack(tmp_path / "runs", tmp_path))
     archive.write_bytes(whole)
     assert list(unpack(tmp_path / "runs", tmp_path)) == ["run"]
-    assert [(run.name, run.state) for run in overview(tmp_path / "runs")] == [("run", "finished")]
+    assert [(run.name, run.state) for run in read_standings(tmp_path / "runs")] == [
+        ("run", "finished")
+    ]
 
 
 def test_each_committed_result_is_a_run_that_its_experiment_would_skip(tmp_path):
     assert list(unpack(tmp_path))
     for folder in tmp_path.iterdir():
         runs = load_experiment(RESULTS.with_name(f"{folder.name}.toml")).runs
-        states = survey(SweepFolder(folder), runs).states
+        states = find_backlog(SweepFolder(folder), runs).states
         finished = {name for name, state in states.items() if state == "finished"}
-        assert finished == {run.name for run in overview(folder)}
+        assert finished == {run.name for run in read_standings(folder)}

@@ -14,8 +14,8 @@ from atari_empi.settings import Count, Settings
 if TYPE_CHECKING:
     from torch import Generator, Tensor
 
-    from atari_empi.batch import Batch
     from atari_empi.networks.actor_critic import ActorCritic
+    from atari_empi.training.batch import Batch
 
 
 class AlgorithmSettings(Settings):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from atari_empi.algorithms.adam import Adam
 from atari_empi.algorithms.base import Context, require_finite
-from atari_empi.cuda_graphs import Graphed
+from atari_empi.fast.cuda_graphs import Graphed
 from atari_empi.lazy import torch
 
 if TYPE_CHECKING:

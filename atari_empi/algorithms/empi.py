@@ -15,7 +15,7 @@ from atari_empi.settings import NonNegative
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from atari_empi.batch import Batch
+    from atari_empi.training.batch import Batch
 
 DEFAULT_SCALES = {"rms": 0.015, "max": 0.0025, "worst-case": 1.0}
 

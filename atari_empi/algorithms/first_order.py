@@ -13,8 +13,8 @@ from atari_empi.settings import Count, NonNegative, Positive
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from atari_empi.batch import Batch
     from atari_empi.networks.actor_critic import ActorCritic
+    from atari_empi.training.batch import Batch
 
 
 class FirstOrderSettings(AlgorithmSettings):

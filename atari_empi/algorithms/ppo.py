@@ -12,7 +12,7 @@ from atari_empi.settings import Positive
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from atari_empi.batch import Batch
+    from atari_empi.training.batch import Batch
 
 
 class PPOSettings(FirstOrderSettings):

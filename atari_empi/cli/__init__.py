@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from atari_empi.errors import UserError
-from atari_empi.stopping import StopRequest
+from atari_empi.runs.stopping import StopRequest
 
 EXIT_REFUSED = 2
 EXIT_INTERRUPTED = 130
@@ -15,11 +15,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Before any other import: until there is a handler, SLURM's warning signal is fatal.
     should_stop = StopRequest() if words[:1] in (["train"], ["work"]) else None
 
-    from atari_empi.cli import output, parser
+    from atari_empi.cli import commands, output
 
     output.show_log_messages()
     try:
-        arguments = parser.parse(words)
+        arguments = commands.parse(words)
         arguments.should_stop = should_stop
         return arguments.run(arguments)
     except (UserError, OSError) as error:

@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Iterable, Sequence
 
-from atari_empi.analysis.table import rounded
+from atari_empi.reports.table import rounded
 
 
 class _Messages(logging.Handler):

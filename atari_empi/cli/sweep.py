@@ -1,4 +1,4 @@
-"""`atari-empi sweep`, `submit`, `work`, `status` and `sync`."""
+"""`atari-empi sweep`, `submit`, `work` and `status`."""
 
 import argparse
 import shlex
@@ -8,19 +8,18 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from atari_empi import hardware
 from atari_empi.cli.flags import path, whole_number
 from atari_empi.cli.output import number, print_table
 from atari_empi.errors import UserError
+from atari_empi.runs import hardware
 from atari_empi.runs.parsing import read_toml
-from atari_empi.runs.sync import sync
-from atari_empi.stopping import EXIT_STOPPED, StopRequest
+from atari_empi.runs.stopping import EXIT_STOPPED, StopRequest
 from atari_empi.sweeps import runner, slurm
+from atari_empi.sweeps.backlog import find_backlog
 from atari_empi.sweeps.experiment import load_experiment
 from atari_empi.sweeps.folder import SweepFolder
 from atari_empi.sweeps.job_options import job_options
-from atari_empi.sweeps.overview import overview, with_slurm_states
-from atari_empi.sweeps.survey import survey
+from atari_empi.sweeps.standings import read_standings, with_slurm_states
 
 
 def add_commands(commands: Any) -> None:
@@ -51,8 +50,7 @@ def add_commands(commands: Any) -> None:
 
     work = commands.add_parser("work", help="train planned runs side by side, as a SLURM task does")
     status = commands.add_parser("status", help="show each run's state, progress and score")
-    upload = commands.add_parser("sync", help="upload each run's whole curve to W&B")
-    for parser, run in ((work, run_work), (status, run_status), (upload, run_sync)):
+    for parser, run in ((work, run_work), (status, run_status)):
         parser.add_argument("folder", type=path, metavar="DIR", help="A folder that holds runs.")
         parser.set_defaults(run=run)
     work.add_argument("names", nargs="+", metavar="RUN", help="Names from DIR/planned.")
@@ -68,7 +66,7 @@ def _tally(states: Iterable[str]) -> str:
 
 def run_sweep(arguments: argparse.Namespace) -> int:
     runs, sweep = load_experiment(arguments.file).runs, _sweep_folder(arguments)
-    states, to_train = survey(sweep, runs)
+    states, to_train = find_backlog(sweep, runs)
     from atari_empi.runs.assembly import check_can_run
 
     check_can_run(to_train.values())
@@ -111,7 +109,7 @@ def run_submit(arguments: argparse.Namespace) -> int:
     options = job_options(tables, arguments.sbatch)
 
     # The queue comes first: a run that leaves it in the meantime is then seen to have finished.
-    states, to_train = survey(sweep, experiment.runs, slurm.queued_runs(sweep))
+    states, to_train = find_backlog(sweep, experiment.runs, slurm.queued_runs(sweep))
     slurm.check_can_submit(to_train.values(), options)
     arrays = slurm.plan_arrays(sweep, list(to_train), options)
     print(_tally(states.values()), file=sys.stderr)
@@ -130,7 +128,7 @@ def run_submit(arguments: argparse.Namespace) -> int:
 
 
 def run_status(arguments: argparse.Namespace) -> int:
-    standings = with_slurm_states(overview(arguments.folder))
+    standings = with_slurm_states(read_standings(arguments.folder))
     rows = [
         (
             run.name,
@@ -145,11 +143,3 @@ def run_status(arguments: argparse.Namespace) -> int:
     print_table(("run", "state", "steps", "done", "score", ""), rows)
     print(_tally(run.state for run in standings))
     return 0
-
-
-def run_sync(arguments: argparse.Namespace) -> int:
-    failed = False
-    for result in sync(arguments.folder):
-        print(f"{result.folder.path}: {'FAILED: ' * result.failed}{result.message}", flush=True)
-        failed |= result.failed
-    return int(failed)

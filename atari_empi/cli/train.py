@@ -7,11 +7,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from atari_empi import api
 from atari_empi.cli import flags
 from atari_empi.cli.output import number
 from atari_empi.errors import UserError
-from atari_empi.runs import restart
+from atari_empi.runs import api, restart
 from atari_empi.runs.folder import RunFolder
 from atari_empi.runs.parsing import (
     dotted_settings,
@@ -20,7 +19,7 @@ from atari_empi.runs.parsing import (
     spelled,
     unused_settings,
 )
-from atari_empi.stopping import EXIT_STOPPED
+from atari_empi.runs.stopping import EXIT_STOPPED
 
 log = logging.getLogger(__name__)
 

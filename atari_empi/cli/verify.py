@@ -35,12 +35,13 @@ def add_commands(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from atari_empi import hardware, plotting
+    from atari_empi.fast.process import torch_threads
+    from atari_empi.reports import plotting
     from atari_empi.tabular import calibration, cases, claims, figures, race
 
     arguments.out.mkdir(parents=True, exist_ok=True)
     # The matrices are too small for a second thread to pay.
-    with hardware.torch_threads(1):
+    with torch_threads(1):
         random = list(cases.random_cases(arguments.cases, arguments.seed))
         everything = [*random, *cases.tight_cases()]
         verdicts = [claims.check(result, everything) for result in claims.CLAIMS]

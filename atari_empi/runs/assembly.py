@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import torch
 
-from atari_empi import hardware
 from atari_empi.algorithms import ALGORITHMS
 from atari_empi.algorithms.base import Context
 from atari_empi.envs.atari import AtariEnv
@@ -14,12 +13,14 @@ from atari_empi.envs.mean_frame import mean_frame
 from atari_empi.envs.protocols import OBSERVATION_SHAPE, PROTOCOLS, Rules
 from atari_empi.envs.seeds import training_seeds
 from atari_empi.errors import UserError
+from atari_empi.fast.process import keep_freed_memory, patient_threads
 from atari_empi.networks.actor_critic import ActorCritic
 from atari_empi.networks.pixel_trunk import PixelTrunk
 from atari_empi.networks.trunks import TRUNKS
-from atari_empi.rollout import Collector
+from atari_empi.runs import hardware
 from atari_empi.runs.config import Config
-from atari_empi.training import Trainer
+from atari_empi.training.loop import Trainer
+from atari_empi.training.rollout import Collector
 
 
 class Placement(NamedTuple):
@@ -51,7 +52,7 @@ def make_emulator(config: Config, rules: Rules) -> Emulator:
     if config.backend == "gymnasium":
         return GymnasiumEmulator(config.game, rules, config.wrappers)
     # Or each emulator would interrupt the collector before it had sent the next one its action.
-    with hardware.patient_threads():
+    with patient_threads():
         return NativeEmulator(config.game, rules)
 
 
@@ -94,7 +95,7 @@ def center_frames(network: ActorCritic, env: AtariEnv, seed: int) -> None:
 def make_trainer(
     config: Config, envs: list[AtariEnv], network: ActorCritic, placement: Placement
 ) -> Trainer:
-    hardware.keep_freed_memory()
+    keep_freed_memory()
     # A stream apart from the one behind the first weights; run seeds are below 2³¹.
     generator = torch.Generator().manual_seed(2**31 + config.seed)
     cuda_graphs = config.cuda_graphs and placement.device.type == "cuda"

@@ -10,7 +10,7 @@ from typing import Any
 
 from atari_empi.errors import UserError
 from atari_empi.lazy import torch
-from atari_empi.runs import files, record
+from atari_empi.runs import files, logs
 from atari_empi.runs.folder import FORMAT_VERSION, RunFolder, check_format
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ def save(folder: RunFolder, trainer: dict[str, Any], envs: list[dict[str, Any]])
         "format_version": FORMAT_VERSION,
         "trainer": trainer,
         "envs": envs,
-        "log_lines": record.settle(folder),
+        "log_lines": logs.settle(folder),
     }
     buffer = io.BytesIO()
     torch.save(_on_cpu(state), buffer)
@@ -72,16 +72,16 @@ def load_for_resuming(folder: RunFolder) -> dict[str, Any] | None:
     Returns None for a run that has recorded nothing yet.
     """
     for path, state in _readable(folder):
-        if not record.covers(folder, state["log_lines"]):
+        if not logs.covers(folder, state["log_lines"]):
             log.warning("the logs in %s are torn off before %s", folder.path, path.name)
             continue
         if path != folder.checkpoint_file and folder.checkpoint_file.exists():
             # Or the next save would keep the unusable file in place of the good one.
             folder.checkpoint_file.replace(folder.path / "checkpoint.unusable.pt")
-        if record.rewind(folder, state["log_lines"]):
+        if logs.rewind(folder, state["log_lines"]):
             log.info("what was logged after %s will be done again", path.name)
         return state
-    if any(record.settle(folder).values()) or folder.previous_checkpoint_file.exists():
+    if any(logs.settle(folder).values()) or folder.previous_checkpoint_file.exists():
         raise UserError(
             f"{folder.path} has no checkpoint to continue from, and was left as it is. "
             "Restore its files, or train into another folder."

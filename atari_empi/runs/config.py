@@ -12,6 +12,7 @@ from atari_empi.algorithms.base import AlgorithmSettings
 from atari_empi.envs.games import canonical_game
 from atari_empi.envs.seeds import MAX_ENVS, MAX_RUN_SEED
 from atari_empi.settings import Count, NonNegative, Positive, Settings, Words
+from atari_empi.tracking.settings import WandbSettings
 
 BENCHMARK_STEPS = 10_000_000
 
@@ -22,25 +23,6 @@ if TYPE_CHECKING:
     AlgorithmName = str
 else:
     AlgorithmName = Literal[tuple(ALGORITHMS)]
-
-
-class WandbSettings(Settings):
-    """The Weights & Biases mirror. Unset values come from W&B's own variables."""
-
-    mode: Literal["online", "offline", "disabled"] | None = None
-    """By default WANDB_MODE, or else online if you are logged in and offline if not."""
-    project: str | None = None
-    """By default WANDB_PROJECT, or else atari-empi."""
-    entity: str | None = None
-    """The team or user that owns the project."""
-    group: str | None = None
-    """Groups runs in W&B; a sweep sets it to the name of its folder."""
-    tags: Words = ()
-    """Tags, separated by commas."""
-    video: bool = False
-    """Send a video of one game when training ends."""
-    checkpoint: bool = False
-    """Send the final checkpoint as an artifact."""
 
 
 class _CommonSettings(Settings):
@@ -124,6 +106,16 @@ class _CommonSettings(Settings):
     @property
     def algorithm_settings(self) -> AlgorithmSettings:
         return getattr(self, self.algo)
+
+    @property
+    def algo_name(self) -> str:
+        """The algorithm's short name, which is also that of its group of settings."""
+        return self.algo.rpartition(":")[2].lower()
+
+    @property
+    def plugins(self) -> tuple[str, ...]:
+        """The user's own code that the run needs, each as module:name."""
+        return self.wrappers
 
     def used_settings(self, *, without: Collection[str] = ()) -> dict[str, Any]:
         """The settings as nested JSON values, apart from those of the other algorithms."""

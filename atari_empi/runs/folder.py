@@ -94,6 +94,11 @@ class RunFolder:
         """One dictionary for each finished game."""
         return files.read_lines(self.episodes_file)
 
+    def snapshots(self) -> list[int]:
+        """The steps at which the network was kept, each of which `RUN@STEPS` names."""
+        kept = self.path.glob("snapshots/*.pt")
+        return sorted(int(path.stem) for path in kept if path.stem.isdecimal())
+
     def last_metrics(self) -> dict[str, Any]:
         return files.read_last_line(self.metrics_file)
 

@@ -2,19 +2,17 @@
 
 import contextlib
 import logging
-import os
-import secrets
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from atari_empi import hardware
 from atari_empi.envs.replay import restore_envs, save_envs
 from atari_empi.errors import Interrupted, UserError
-from atari_empi.runs import assembly, checkpoint, provenance, record, restart
+from atari_empi.fast.process import torch_threads
+from atari_empi.runs import assembly, checkpoint, logs, provenance, restart
 from atari_empi.runs.config import Config
 from atari_empi.runs.folder import Manifest, RunFolder, State, Status
-from atari_empi.runs.mirror import Mirror, with_destination
+from atari_empi.tracking.mirror import Mirror, new_wandb_id, with_destination
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +34,7 @@ class Session:
         self._placement = assembly.place(self.config)
         self._envs = assembly.make_envs(self.config)
         self._saved_steps = 0
+        self._state: State = "pending"
         self._callers_error: BaseException | None = None
 
     def run(
@@ -44,7 +43,7 @@ class Session:
         on_finish: Callable[[], None],
     ) -> None:
         try:
-            with self.folder.lock(), hardware.torch_threads(self._placement.threads):
+            with self.folder.lock(), torch_threads(self._placement.threads):
                 # Another process may have claimed the folder since the first look.
                 restart.config_for(self.folder, self._settings)
                 self._run_and_report(on_iteration, on_finish)
@@ -58,7 +57,6 @@ class Session:
     ) -> None:
         self._saved_steps = self.folder.status().saved_steps
         mirror = None
-        failed = False
         try:
             self._start_or_resume()
             mirror = self._launch()
@@ -71,13 +69,12 @@ class Session:
         except Interrupted:
             self._set_state("stopped")
         except Exception as error:
-            failed = True
             with contextlib.suppress(OSError):
                 self._set_state("failed", _explain(error, self.folder))
             raise
         finally:
             if mirror:
-                mirror.finish(failed)
+                mirror.finish(self._state)
 
     def _start_or_resume(self) -> None:
         config, envs = self.config, self._envs
@@ -109,7 +106,7 @@ class Session:
                 log.warning("changed since the last start: %s", "; ".join(changes))
         else:
             stored, launches = self.config, []
-            wandb_id = os.environ.get("WANDB_RUN_ID") or secrets.token_hex(6)
+            wandb_id = new_wandb_id(self.folder)
         manifest = Manifest(with_destination(self.config, stored), wandb_id, [*launches, launch])
         self.folder.write_manifest(manifest)
         if self._trainer.steps == 0:
@@ -126,8 +123,8 @@ class Session:
         iterations = self._trainer.run(self.config.steps)
         saved_at = time.monotonic()
         while not self._should_stop() and (latest := next(iterations, None)):
-            record.append(self.folder.episodes_file, latest.episodes)
-            record.append(self.folder.metrics_file, [latest.metrics])
+            logs.append(self.folder.episodes_file, latest.episodes)
+            logs.append(self.folder.metrics_file, [latest.metrics])
             if time.monotonic() - saved_at >= self.config.checkpoint_every:
                 self._save()
                 saved_at = time.monotonic()
@@ -147,6 +144,7 @@ class Session:
         self._set_state("running")
 
     def _set_state(self, state: State, error: str | None = None) -> None:
+        self._state = state
         self.folder.write_status(Status(state, self._saved_steps, error))
 
 

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from atari_empi.errors import UserError
 from atari_empi.runs import files
 from atari_empi.runs.folder import Status
-from atari_empi.stopping import EXIT_STOPPED
+from atari_empi.runs.stopping import EXIT_STOPPED
 from atari_empi.sweeps.folder import SweepFolder
 
 log = logging.getLogger(__name__)

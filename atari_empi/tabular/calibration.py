@@ -9,12 +9,12 @@ from torch import Tensor
 from atari_empi import bounds
 from atari_empi.algorithms import ALGORITHMS
 from atari_empi.algorithms.base import Context
-from atari_empi.intervals import Interval, mean_interval, t_factor
-from atari_empi.rollout import Collector
+from atari_empi.reports.intervals import Interval, mean_interval, t_factor
 from atari_empi.tabular.catalog import cliff, garnet
 from atari_empi.tabular.mdp import MDP, Evaluation
-from atari_empi.tabular.sampling import Table, TabularEnv
-from atari_empi.training import Trainer
+from atari_empi.tabular.sampling import LookupNetwork, TabularEnv
+from atari_empi.training.loop import Trainer
+from atari_empi.training.rollout import Collector
 
 ENVS, ROLLOUT_STEPS, GAE_LAMBDA = 8, 128, 0.95
 
@@ -78,7 +78,7 @@ def occupancy(current: Evaluation) -> Tensor:
 
 
 def calibrate(mdp: MDP, algo: str, exact_values: bool, updates: int, seed: int = 0) -> Calibration:
-    table = Table(mdp)
+    table = LookupNetwork(mdp)
     generator = torch.Generator().manual_seed(seed)
     envs = [TabularEnv(mdp, seed * ENVS + index) for index in range(ENVS)]
     collector = Collector(

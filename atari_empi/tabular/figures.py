@@ -7,8 +7,8 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from atari_empi import plotting
-from atari_empi.intervals import t_factor
+from atari_empi.reports import plotting
+from atari_empi.reports.intervals import t_factor
 from atari_empi.tabular import claims
 from atari_empi.tabular.calibration import ENVS, Calibration
 from atari_empi.tabular.cases import Cases

@@ -45,7 +45,7 @@ class _OneHot(Trunk):
         return torch.nn.functional.one_hot(states, self.features).to(self.dtype)
 
 
-class Table(ActorCritic):
+class LookupNetwork(ActorCritic):
     """A logit for each state and action and a value for each state, all starting at zero."""
 
     def __init__(self, mdp: MDP) -> None:

@@ -61,13 +61,13 @@ def floor(tick: Tick, device: str) -> None:
     import numpy as np
     import torch
 
-    from atari_empi import hardware
+    from atari_empi.fast.process import keep_freed_memory
     from atari_empi.runs import assembly
     from atari_empi.runs.parsing import make_config
 
     config = make_config({"device": device})
     placement = assembly.place(config)
-    hardware.keep_freed_memory()
+    keep_freed_memory()
     torch.set_num_threads(placement.threads)
     network = assembly.make_network(config, 4, placement)
     envs = ale_py.AtariVectorEnv("breakout", ENVS, num_threads=min(ENVS, placement.threads))

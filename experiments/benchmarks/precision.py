@@ -6,9 +6,9 @@ import copy
 import torch
 
 from atari_empi import bounds
-from atari_empi.analysis.policy import SavedPolicy
-from atari_empi.analysis.table import Table
 from atari_empi.networks.actor_critic import ActorCritic, Trunk
+from atari_empi.play.policy import SavedPolicy
+from atari_empi.reports.table import Table
 from atari_empi.runs import assembly, checkpoint
 from atari_empi.runs.folder import RunFolder
 

@@ -4,9 +4,9 @@ import tempfile
 import time
 import timeit
 
-from atari_empi import hardware
 from atari_empi.envs.atari import STEPS_BETWEEN_SEEDS
 from atari_empi.envs.replay import save_envs
+from atari_empi.fast.process import torch_threads
 from atari_empi.runs import assembly, checkpoint
 from atari_empi.runs.folder import RunFolder
 from atari_empi.runs.parsing import make_config
@@ -17,7 +17,7 @@ def main() -> None:
     placement, envs = assembly.place(config), assembly.make_envs(config)
     network = assembly.make_network(config, envs[0].action_count, placement)
     trainer = assembly.make_trainer(config, envs, network, placement)
-    with hardware.torch_threads(placement.threads):
+    with torch_threads(placement.threads):
         records = list(trainer.run(4 * config.batch_size))
     step_seconds = 1 / max(record.metrics["time/steps_per_second"] for record in records)
 

@@ -14,7 +14,7 @@ import numpy as np
 import atari_empi
 from atari_empi.algorithms import ALGORITHMS
 from atari_empi.envs.games import games_in
-from atari_empi.runs import record
+from atari_empi.runs import logs
 from atari_empi.runs.folder import Manifest, RunFolder, Status
 from atari_empi.runs.parsing import make_config
 
@@ -28,7 +28,7 @@ def generate_logs(folder: RunFolder, template: dict[str, float], seed: int) -> N
     ends = np.arange(STEPS_PER_GAME, ITERATIONS * BATCH, STEPS_PER_GAME)
     scores = (ends / 2000 * random.lognormal(size=len(ends))).round()
     games = zip(ends.tolist(), scores.tolist(), strict=True)
-    record.append(
+    logs.append(
         folder.episodes_file,
         (
             {"steps": end, "score": score, "length": STEPS_PER_GAME, "truncated": False}
@@ -47,7 +47,7 @@ def generate_logs(folder: RunFolder, template: dict[str, float], seed: int) -> N
             "time/elapsed": 1.5 * iteration,
         }
         rows.append(dict(zip(template, noisy, strict=True)) | progress)
-    record.append(folder.metrics_file, rows)
+    logs.append(folder.metrics_file, rows)
 
 
 def generate_sweep(root: Path) -> None:

@@ -9,8 +9,8 @@ import statistics
 import sys
 from functools import partial
 
-from atari_empi import hardware
-from atari_empi.analysis.table import Table
+from atari_empi.reports.table import Table
+from atari_empi.runs import hardware
 from experiments.benchmarks import loops
 from experiments.benchmarks.turns import Loop, Player, Turn
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from atari_empi import RunFolder, bounds
-from atari_empi.cli import flags, main, parser
+from atari_empi.cli import commands, flags, main
 from atari_empi.runs.parsing import setting_fields, spelled
 from atari_empi.tabular import race
 from tests.helpers import COMMAND, as_toml, record_of, run_command, steps_of, tiny, wait_until
@@ -25,7 +25,7 @@ def test_help_explains_every_setting_without_importing_pytorch():
 
 
 def test_flags_work_as_wandb_agent_passes_them():
-    arguments = parser.parse(
+    arguments = commands.parse(
         ["train", "--trpo.max_kl=0.02", "--center_frames=False", "--game", "a_b"]
     )
     expected = {"trpo.max_kl": "0.02", "center_frames": "False", "game": "a_b"}

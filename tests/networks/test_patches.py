@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 
-from atari_empi.hardware import torch_threads
+from atari_empi.fast.process import torch_threads
 from atari_empi.networks.patches import distinct_patches
 from atari_empi.networks.pixel_trunk import PixelTrunk
 from atari_empi.networks.trunks import TRUNKS, NatureTrunk, SmallTrunk

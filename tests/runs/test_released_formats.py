@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from atari_empi import RunFolder, report, train
-from atari_empi.analysis.policy import SavedPolicy
+from atari_empi.play.policy import SavedPolicy
 
 FRAMES = (torch.arange(2 * 4 * 84 * 84) ** 2 % 251).byte().view(2, 4, 84, 84)
 

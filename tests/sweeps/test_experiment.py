@@ -4,9 +4,9 @@ import pytest
 
 from atari_empi import UserError
 from atari_empi.runs.parsing import make_config, read_toml
+from atari_empi.sweeps.backlog import find_backlog
 from atari_empi.sweeps.experiment import load_experiment
 from atari_empi.sweeps.folder import SweepFolder
-from atari_empi.sweeps.survey import survey
 
 ROOT = Path(__file__).parents[2]
 GRID = """steps = "1M"
@@ -89,11 +89,11 @@ def test_awkward_text_stays_out_of_names_and_survives_the_plan(load, tmp_path):
 def test_a_queued_run_may_get_longer_but_not_change(load, tmp_path):
     sweep = SweepFolder(tmp_path / "sweep")
     sweep.write_plan(runs := load(GRID))
-    assert survey(sweep, load(GRID.replace("1M", "2M")), queued=runs).to_train == {}
+    assert find_backlog(sweep, load(GRID.replace("1M", "2M")), queued=runs).to_train == {}
     changed = load("gamma = 0.5\n" + GRID)
-    assert len(survey(sweep, changed).to_train) == 6
+    assert len(find_backlog(sweep, changed).to_train) == 6
     with pytest.raises(UserError, match=r"queued with other settings.*\n  gamma: 0.99 -> 0.5"):
-        survey(sweep, changed, queued=runs)
+        find_backlog(sweep, changed, queued=runs)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/**/*.toml")), ids=lambda p: p.stem)

@@ -1,0 +1,1 @@
+"""Every speed trick. The model does not know of them, and computes the same without them."""

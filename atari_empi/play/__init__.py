@@ -1,0 +1,1 @@
+"""Saved policies: loading them, scoring them and filming them."""

@@ -1,0 +1,1 @@
+"""All that touches Weights & Biases, which only mirrors the run folder."""

@@ -1,0 +1,1 @@
+"""The loop: collect a batch, update the network, estimate what the update did."""

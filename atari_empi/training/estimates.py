@@ -1,0 +1,78 @@
+"""The bound estimates that every algorithm logs. docs/metrics.md defines each key.
+
+They use raw advantages and the paper's coefficient, whatever trained the policy. They are
+estimates, never guarantees: Â is not A, and a batch is not every state.
+"""
+
+import torch
+from torch import Tensor
+
+from atari_empi import bounds
+from atari_empi.training.batch import Batch
+
+
+def _floats(estimates: dict[str, Tensor]) -> dict[str, float]:
+    # Adding zero turns −0.0 into 0.0.
+    return dict(zip(estimates, (torch.stack([*estimates.values()]) + 0.0).tolist(), strict=True))
+
+
+def estimate_bounds(
+    batch: Batch,
+    new_log_probs: Tensor,
+    gamma: float,
+    advantage_error: float = 0.0,
+    max_kl: float | None = None,
+) -> dict[str, float]:
+    """How far the update moved the policy on its own batch, and what that could have cost."""
+    old, new = batch.log_probs.double(), new_log_probs.double()
+    advantages = batch.advantages.double()
+    weights = bounds.visit_weights(batch.episode_steps.double(), gamma)
+    gains = bounds.sampled_gains(old, new, batch.actions, advantages)
+    tv = bounds.total_variation(old, new)
+
+    kl = bounds.expectation(bounds.kl_divergence(old, new), weights)
+    surrogate = bounds.expectation(gains, weights)
+    epsilon = gains.abs().max()
+    lower = bounds.lower_bound_with_error(gains, tv, weights, epsilon, advantage_error, gamma)
+    estimates = {
+        "policy/tv": bounds.expectation(tv, weights),
+        "policy/kl": kl,
+        "policy/tv_max": tv.max(),
+        "policy/entropy": bounds.entropy(new).mean(),
+        "bound/surrogate": surrogate,
+        "bound/epsilon": epsilon,
+        "bound/lower": lower,
+        "bound/worst_case_degradation": (-lower).clamp(min=0),
+        "bound/kl_worst_case": bounds.trust_region_degradation(kl, epsilon, gamma),
+        "bound/max_tv_lower": bounds.max_tv_lower_bound(
+            surrogate, advantages.abs().max(), tv.max(), gamma
+        ),
+    }
+    if max_kl is not None:
+        radius = torch.full_like(kl, max_kl)
+        estimates["bound/trpo_worst_case"] = bounds.trust_region_degradation(radius, epsilon, gamma)
+    return _floats(estimates)
+
+
+def estimate_holdout_gain(
+    batch: Batch, previous_log_probs: Tensor, gamma: float
+) -> dict[str, float | None]:
+    """The previous update's gain, E[(1 − π/π′) Â′]/(1−γ), on a batch that it never saw."""
+    acted, previous = batch.log_probs.double(), previous_log_probs.double()
+    weights = bounds.visit_weights(batch.episode_steps.double(), gamma)
+    gains_of_going_back = bounds.sampled_gains(acted, previous, batch.actions, batch.advantages)
+    # Steps within an env are correlated; the envs are independent.
+    by_env = -(weights * gains_of_going_back).view(-1, batch.envs).sum(0) * batch.envs / (1 - gamma)
+    estimates = {
+        "bound/holdout_gain": by_env.mean(),
+        "bound/holdout_ratio": bounds.likelihood_ratio(acted, previous, batch.actions).mean(),
+    }
+    if batch.envs > 1:
+        estimates["bound/holdout_gain_se"] = by_env.std() / batch.envs**0.5
+    return {"bound/holdout_gain_se": None, **_floats(estimates)}
+
+
+def explained_variance(batch: Batch) -> float | None:
+    """How much of the returns' variance the critic predicted: 1 is all, 0 is none."""
+    variance = batch.returns.var(correction=0).item()
+    return 1 - batch.advantages.var(correction=0).item() / variance if variance > 0 else None

@@ -1,0 +1,175 @@
+"""Envs and a network in, a Batch out."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from atari_empi.advantages import generalized_advantages, td_errors
+from atari_empi.envs.interface import Env, Game
+from atari_empi.fast.cuda_graphs import Graphed
+from atari_empi.fast.process import torch_threads
+from atari_empi.networks.actor_critic import ActorCritic
+from atari_empi.training.batch import Batch
+
+
+class Rollout(NamedTuple):
+    batch: Batch
+    games: list[tuple[int, Game]]
+    """The games that ended, each with the number of this batch's steps taken by then."""
+    acting_seconds: float
+
+
+class _Outcomes:
+    """What the envs were sent and what they answered, as (time, envs) arrays on the host."""
+
+    def __init__(self, length: int, envs: int) -> None:
+        self.actions = np.zeros((length, envs), int)
+        self.rewards = np.zeros((length, envs))
+        self.terminated = np.zeros((length, envs), bool)
+        self.ended = np.zeros((length, envs), bool)
+        self.episode_steps = np.zeros((length, envs), int)
+        self.final_observations: dict[int, np.ndarray] = {}
+        self.games: list[tuple[int, Game]] = []
+
+
+class Collector:
+    """Plays `length` steps in each env with the network's current weights."""
+
+    def __init__(
+        self,
+        envs: Sequence[Env],
+        network: ActorCritic,
+        generator: torch.Generator,
+        *,
+        length: int,
+        gamma: float,
+        gae_lambda: float,
+        cuda_graphs: bool = False,
+    ) -> None:
+        self.envs = envs
+        self.episode_steps = [0] * len(envs)
+        self._network = network
+        self._generator = generator
+        self._length = length
+        self._gamma = gamma
+        self._gae_lambda = gae_lambda
+        self._decide: Callable[..., tuple[Tensor, Tensor]] = (
+            Graphed(self._act) if cuda_graphs else self._act
+        )
+        self._staging = torch.from_numpy(np.stack([env.observation for env in envs]))
+        if network.device.type == "cuda":
+            self._staging = self._staging.pin_memory()
+        packed = self._observe(slice(None))
+        self._observations = packed.new_empty((length, *packed.shape))
+        self._features = network.policy_head.weight.new_empty(
+            (length, len(envs), network.trunk.features)
+        )
+
+    def collect(self) -> Rollout:
+        """The batch's observations are a buffer that the next call overwrites."""
+        outcomes = _Outcomes(self._length, len(self.envs))
+        noise = self._gumbel_noise()
+        groups = self._groups()
+        acting_seconds = 0.0
+        threads = 1 if len(groups) > 1 else torch.get_num_threads()
+        with self._network.frozen(), torch_threads(threads):
+            for step in range(self._length):
+                for group in groups:
+                    if step:
+                        self._receive(step - 1, group, outcomes)
+                    started = time.perf_counter()
+                    observations = self._observations[step, group].copy_(self._observe(group))
+                    chosen, features = self._decide(observations, noise[step, group])
+                    actions = chosen.tolist()  # the step's one host sync
+                    acting_seconds += time.perf_counter() - started
+                    for env, action in zip(self.envs[group], actions, strict=True):
+                        env.send(action)
+                    self._features[step, group] = features
+                    outcomes.actions[step, group] = actions
+            self._receive(self._length - 1, slice(0, len(self.envs)), outcomes)
+        return Rollout(self._assemble(outcomes), outcomes.games, acting_seconds)
+
+    def _groups(self) -> list[slice]:
+        """The envs that act together.
+
+        With few cores, one half acts on a single thread while the other half emulates, so no core
+        waits. With more cores, or a GPU, acting for all at once is quicker.
+        """
+        count = len(self.envs)
+        if self._network.device.type == "cpu" and 1 < torch.get_num_threads() < min(4, count):
+            return [slice(0, count // 2), slice(count // 2, count)]
+        return [slice(0, count)]
+
+    def _gumbel_noise(self) -> Tensor:
+        """Drawn on the CPU, so that a run's random state can move between devices."""
+        noise = torch.empty(self._length, len(self.envs), self._network.actions)
+        noise.exponential_(generator=self._generator).clamp_(min=1e-20)
+        return -noise.log().to(self._network.device)
+
+    def _observe(self, group: slice) -> Tensor:
+        staging = self._staging[group]
+        np.stack([env.observation for env in self.envs[group]], out=staging.numpy())
+        return self._network.trunk.pack(staging.to(self._network.device, non_blocking=True))
+
+    @torch.inference_mode()
+    def _act(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions, and the features from which the rest is computed once for the whole batch."""
+        features = self._network.trunk(observations)
+        return (self._network.policy_head(features) + noise).argmax(-1), features
+
+    def _receive(self, step: int, group: slice, outcomes: _Outcomes) -> None:
+        for index in range(group.start, group.stop):
+            outcome = self.envs[index].receive()
+            ended = outcome.terminated or outcome.truncated
+            outcomes.rewards[step, index] = outcome.reward
+            outcomes.terminated[step, index] = outcome.terminated
+            outcomes.ended[step, index] = ended
+            outcomes.episode_steps[step, index] = self.episode_steps[index]
+            self.episode_steps[index] = 0 if ended else self.episode_steps[index] + 1
+            if outcome.final_observation is not None:
+                row = step * len(self.envs) + index
+                outcomes.final_observations[row] = outcome.final_observation
+            if outcome.game is not None:
+                outcomes.games.append(((step + 1) * len(self.envs), outcome.game))
+
+    @torch.no_grad()
+    def _assemble(self, outcomes: _Outcomes) -> Batch:
+        network, envs = self._network, len(self.envs)
+        observations = self._observations.flatten(0, 1)
+        features = self._features.flatten(0, 1)
+        values = (
+            network.values_from(features) if network.shared else network.batch_values(observations)
+        )
+
+        next_values = torch.cat([values[envs:], network.batch_values(self._observe(slice(None)))])
+        if outcomes.final_observations:
+            finals = torch.from_numpy(np.stack(list(outcomes.final_observations.values())))
+            final_values = network.batch_values(network.trunk.pack(finals.to(network.device)))
+            next_values[list(outcomes.final_observations)] = final_values
+
+        def on_device(array: np.ndarray, dtype: torch.dtype = values.dtype) -> Tensor:
+            return torch.as_tensor(array, dtype=dtype, device=network.device)
+
+        errors = td_errors(
+            on_device(outcomes.rewards),
+            values.view(-1, envs),
+            next_values.view(-1, envs),
+            on_device(outcomes.terminated, torch.bool),
+            self._gamma,
+        )
+        ended = on_device(outcomes.ended, torch.bool)
+        advantages = generalized_advantages(errors, ended, self._gamma, self._gae_lambda)
+        return Batch(
+            observations=observations,
+            actions=on_device(outcomes.actions, torch.int64).flatten(),
+            log_probs=network.log_probs_from(features),
+            values=values,
+            td_errors=errors.flatten(),
+            advantages=advantages.flatten(),
+            episode_steps=on_device(outcomes.episode_steps).flatten(),
+            envs=envs,
+        )
