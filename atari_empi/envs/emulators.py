@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 
 from atari_empi.envs.protocols import FRAME_SKIP, OBSERVATION_SHAPE, Rules
+from atari_empi.envs.score_counters import points_won
 from atari_empi.errors import UserError
 
 _STACK, _HEIGHT, _WIDTH = OBSERVATION_SHAPE
@@ -43,6 +44,7 @@ class NativeEmulator:
     """
 
     def __init__(self, game: str, rules: Rules) -> None:
+        self._game = game
         self._env = ale_py.AtariVectorEnv(
             game,
             num_envs=1,
@@ -77,17 +79,20 @@ class NativeEmulator:
     def receive(self) -> Frame:
         observations: np.ndarray
         observations, rewards, over, out_of_time, info = self._env.recv()
-        reward, lives = float(rewards[0]), int(info["lives"][0])
+        reward, lives = points_won(self._game, float(rewards[0])), int(info["lives"][0])
         return Frame(observations[0], lives, reward, reward, bool(over[0]), bool(out_of_time[0]))
 
 
-class _PointCounter(gymnasium.Wrapper):
-    points = 0.0
+class _PointCounter(gymnasium.RewardWrapper):
+    def __init__(self, env: gymnasium.Env, game: str) -> None:
+        super().__init__(env)
+        self._game = game
+        self.points = 0.0
 
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        outcome = self.env.step(action)
-        self.points += float(outcome[1])
-        return outcome
+    def reward(self, reward: SupportsFloat) -> float:
+        won = points_won(self._game, float(reward))
+        self.points += won
+        return won
 
 
 class _Camera(gymnasium.Wrapper):
@@ -130,7 +135,7 @@ class GymnasiumEmulator:
             raw, noop_max=rules.max_noops, frame_skip=FRAME_SKIP, screen_size=_WIDTH
         )
         self._counter = _PointCounter(
-            gymnasium.wrappers.FrameStackObservation(frames, _STACK, padding_type="zero")
+            gymnasium.wrappers.FrameStackObservation(frames, _STACK, padding_type="zero"), game
         )
         self._env: gymnasium.Env = self._counter
         for name in wrappers:
