@@ -41,7 +41,7 @@ class AtariEnv:
         lives = self._frame.lives
         frame = self._see(self.emulator.receive())
         self._length += 1
-        # Some games show zero lives for a few frames before they end; that is one ending, not two.
+        # Some games play on at zero lives. As in the published wrappers, that ends with the game.
         lost_life = self._rules.life_ends_episode and 0 < frame.lives < lives
         terminated = frame.game_over or lost_life
         truncated = frame.out_of_time and not terminated

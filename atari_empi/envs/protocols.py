@@ -18,7 +18,7 @@ class Rules:
 
 
 PROTOCOLS = {
-    # As behind the published PPO scores.
+    # After the wrappers behind the published PPO scores; docs/protocols.md has the differences.
     "classic": Rules(
         sticky_probability=0.0,
         all_actions=False,

@@ -1,5 +1,6 @@
 import dataclasses
 
+import ale_py
 import gymnasium
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from atari_empi.envs.replay import restore_envs, save_envs
 from atari_empi.envs.seeds import MAX_RUN_SEED, evaluation_seeds, training_seeds
 
 CLASSIC, STICKY = PROTOCOLS.values()
+both_back_ends = pytest.mark.parametrize("kind", [NativeEmulator, GymnasiumEmulator])
 
 
 class ScriptedEmulator:
@@ -68,6 +70,46 @@ def test_real_breakout_is_served_five_times_without_the_agent_firing():
     steps = play(AtariEnv(NativeEmulator("breakout", CLASSIC), CLASSIC, [0]), [0] * 200)
     end = next(index for index, step in enumerate(steps) if step.game)
     assert sum(step.terminated for step in steps[: end + 1]) == 5
+
+
+@both_back_ends
+@pytest.mark.parametrize("game", ["bank_heist", "frogger"])
+def test_the_last_life_ends_with_the_game(kind, game):
+    emulator = kind(game, CLASSIC)
+    lives = emulator.reset(0).lives
+    env, steps = AtariEnv(emulator, CLASSIC, [0]), []
+    random = np.random.default_rng(0)
+    while not (steps and steps[-1].game):
+        steps += play(env, [random.integers(env.action_count)])
+    assert steps[-1].terminated
+    assert sum(step.terminated for step in steps) == lives
+
+
+@both_back_ends
+def test_the_full_action_set_is_smaller_in_two_games(kind):
+    games = ("pong", "skiing", "lost_luggage")
+    assert [len(kind(game, STICKY).action_names) for game in games] == [18, 9, 9]
+
+
+def test_the_no_op_starts_of_each_back_end():
+    native, wrapped = NativeEmulator("breakout", CLASSIC), GymnasiumEmulator("breakout", CLASSIC)
+    for emulator, counts in ((native, range(30)), (wrapped, range(1, 31))):
+        emulator.reset(0)
+        starts = [emulator._env.reset()[1]["episode_frame_number"] for _ in range(150)]
+        assert (np.min(starts), np.max(starts)) == (counts[0], counts[-1])
+
+
+@both_back_ends
+def test_the_score_goes_on_past_a_full_counter(kind, tmp_path, monkeypatch):
+    # The native back end has no way to set RAM. In this Qbert, a cube pays 404,025 instead of 25.
+    rom = ale_py.roms.get_rom_path("qbert").read_bytes()
+    generous = tmp_path / "qbert.bin"
+    generous.write_bytes(rom.replace(bytes.fromhex("95d9a900ca"), bytes.fromhex("95d9a940ca")))
+    monkeypatch.setattr(ale_py.roms, "get_rom_path", lambda game: generous)
+    env = AtariEnv(kind("qbert", CLASSIC), CLASSIC, [0])
+    rewards = [step.reward for step in play(env, [5] * 80) if step.reward]
+    assert rewards == [1] * len(rewards)
+    assert env.score == 404_025 * len(rewards) > 1_000_000
 
 
 def test_an_action_out_of_range_raises_instead_of_hanging():
