@@ -18,6 +18,11 @@ def expectation(values: Tensor, weights: Tensor) -> Tensor:
     return (weights * values).sum(-1)
 
 
+def root_mean_square(values: Tensor, weights: Tensor) -> Tensor:
+    """√E[x²] over the last axis."""
+    return expectation(values.square(), weights).sqrt()
+
+
 def total_variation(old: Tensor, new: Tensor) -> Tensor:
     """TV(s) = ½ Σₐ |π′(a|s) − π(a|s)|."""
     return (new.exp() - old.exp()).abs().sum(-1) / 2
@@ -94,6 +99,28 @@ def max_tv_lower_bound(
 ) -> Tensor:
     """The bound behind TRPO: J(π′) − J(π) ≥ L/(1−γ) − 4γ max|A| (max TV(s))²/(1−γ)²."""
     return lower_bound(surrogate, 2 * max_tv * max_advantage, max_tv, gamma)
+
+
+def visit_kl_bound(kl: Tensor, gamma: float) -> Tensor:
+    """KL(d^π ‖ d^π′) ≤ γ/(1−γ) · KL, by the chain rule along a trajectory. Not in the paper."""
+    return gamma / (1 - gamma) * kl
+
+
+def hellinger_shift_bound(kl: Tensor, gamma: float) -> Tensor:
+    """‖√d^π′ − √d^π‖₂ ≤ √min(2, γ/(1−γ) · KL)."""
+    return visit_kl_bound(kl, gamma).clamp(max=2).sqrt()
+
+
+def hellinger_lower_bound(
+    surrogate: Tensor, old_rms: Tensor, new_rms: Tensor, kl: Tensor, gamma: float
+) -> Tensor:
+    """J(π′) − J(π) ≥ (L − ‖√d^π′ − √d^π‖₂ · (√E_{d^π}[Ā²] + √E_{d^π′}[Ā²])) / (1−γ).
+
+    This is Lemma 2 with Cauchy–Schwarz in place of Hölder's inequality, so it has no maximum over
+    states, and only the root of the horizon.
+    """
+    shift = hellinger_shift_bound(kl, gamma)
+    return lower_bound_from_shift(surrogate, old_rms + new_rms, shift, gamma)
 
 
 def tv_bound_from_kl(kl: Tensor) -> Tensor:

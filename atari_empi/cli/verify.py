@@ -52,9 +52,20 @@ def run(arguments: argparse.Namespace) -> int:
                 for v in verdicts
             ],
         )
-        looseness = claims.max_divergence_looseness(random)
-        low, median, high = (number(looseness.quantile(q).item()) for q in (0.05, 0.5, 0.95))
-        print(f"\nMax-divergence penalty ÷ Corollary 1's: median {median}, 5% {low}, 95% {high}")
+        looseness = claims.looseness("Max-divergence bound", random)
+        print("\nPenalties as multiples of Corollary 1's:")
+        penalties = {"max-divergence": looseness} | {
+            f"Hellinger, γ = {gamma}": claims.looseness("Hellinger bound", at_gamma)
+            for gamma in (0.3, 0.9, 0.99, 0.999)
+            if (at_gamma := [each for each in random if each.gamma == gamma])
+        }
+        print_table(
+            ("bound", "5%", "median", "95%"),
+            [
+                (name, *(number(ratios.quantile(q).item()) for q in (0.05, 0.5, 0.95)))
+                for name, ratios in penalties.items()
+            ],
+        )
 
         races = race.standard_races()
         _print_races(races)

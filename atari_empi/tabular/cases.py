@@ -108,6 +108,7 @@ def tight_cases() -> Iterator[Cases]:
     for gamma in GAMMAS:
         yield _trap(gamma)
         yield _fork(gamma)
+        yield _leak(gamma)
 
 
 def _trap(gamma: float) -> Cases:
@@ -134,6 +135,18 @@ def _fork(gamma: float) -> Cases:
     moves = [(0.01, 0.01, -0.01), (0.1, -0.0010001, 0.001), (0.1, -0.010001, 0.01)]
     new = [[[0.5 - move, 0.5 + move] for move in by_state] for by_state in moves]
     return _constructed(mdp, [[0.5, 0.5]] * 3, new)
+
+
+def _leak(gamma: float) -> Cases:
+    """The new policy slips, at no cost, into a state that π never visits, and loses there.
+
+    The Hellinger bound and both of its lemmas become equalities as the slip shrinks. The last slip
+    is nearly certain, which parts the two policies' visits as far as they can be.
+    """
+    leads_to = [[0, 1], [1, 1]]
+    mdp = MDP(np.eye(2)[leads_to], [[0, 0], [1, -1]], [1, 0], gamma)
+    slips = [*(1 - gamma) * np.array([0.1, 0.001]), 0.999]
+    return _constructed(mdp, [[1, 0], [0.5, 0.5]], [[[1 - s, s], [0.1, 0.9]] for s in slips])
 
 
 def _constructed(mdp: MDP, policy: list, new_policies: list) -> Cases:

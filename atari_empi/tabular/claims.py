@@ -138,6 +138,26 @@ def max_divergence(case: Cases) -> Margin:
     return _improves_by(case, bound, surrogate)
 
 
+def visit_kl(case: Cases) -> Margin:
+    # Solving for the visits leaves rounding errors in the states that neither policy reaches.
+    old, new = (each.visits.clamp(min=_ROUNDING**2).log() for each in (case.old, case.new))
+    return _at_most(bounds.kl_divergence(old, new), bounds.visit_kl_bound(case.kl, case.gamma))
+
+
+def hellinger_shift(case: Cases) -> Margin:
+    old, new = (each.visits.clamp(min=0).sqrt() for each in (case.old, case.new))
+    bound = bounds.hellinger_shift_bound(case.kl, case.gamma)
+    return _at_most((new - old).square().sum(-1), bound.square())
+
+
+def hellinger(case: Cases) -> Margin:
+    gains = case.gains(case.old.advantages)
+    old_rms, new_rms = (bounds.root_mean_square(gains, p.visits) for p in (case.old, case.new))
+    surrogate = case.expect(gains)
+    bound = bounds.hellinger_lower_bound(surrogate, old_rms, new_rms, case.kl, case.gamma)
+    return _improves_by(case, bound, surrogate)
+
+
 CLAIMS: dict[str, Callable[[Cases], Margin]] = {
     "Eq. 1": equation_1,
     "Lemma 1": lemma_1,
@@ -156,6 +176,9 @@ CLAIMS: dict[str, Callable[[Cases], Margin]] = {
     "Corollary 3, TRPO with tied states": corollary_3_on_tied_steps,
     "Span form": span_form,
     "Max-divergence bound": max_divergence,
+    "KL of the visits": visit_kl,
+    "Hellinger distance of the visits": hellinger_shift,
+    "Hellinger bound": hellinger,
 }
 
 
@@ -180,11 +203,11 @@ def check(result: str, all_cases: Iterable[Cases]) -> Verdict:
     return Verdict(result, count, violations, min(torch.cat(slacks).tolist(), default=torch.nan))
 
 
-def max_divergence_looseness(all_cases: Iterable[Cases]) -> Tensor:
-    """In each case, the max-divergence bound's penalty as a multiple of Corollary 1's."""
+def looseness(result: str, all_cases: Iterable[Cases]) -> Tensor:
+    """In each case, a lower bound's penalty as a multiple of Corollary 1's."""
     ratios = []
     for cases in all_cases:
-        older, newer = max_divergence(cases).penalty, corollary_1(cases).penalty
-        assert older is not None and newer is not None
-        ratios.append((older / newer)[newer > _ROUNDING])
+        other, papers = CLAIMS[result](cases).penalty, corollary_1(cases).penalty
+        assert other is not None and papers is not None
+        ratios.append((other / papers)[papers > _ROUNDING])
     return torch.cat(ratios)
