@@ -4,17 +4,31 @@ import argparse
 import os
 from typing import Any
 
-from atari_empi.cli.flags import path
+from atari_empi.cli.flags import choices, given_settings, path
 from atari_empi.envs.protocols import PROTOCOLS
 from atari_empi.errors import UserError
 from atari_empi.runs.parsing import make_config
-from atari_empi.tracking.mirror import DEFAULT_PROJECT
+from atari_empi.tracking.remote import DEFAULT_PROJECT
+from atari_empi.tracking.settings import WandbSettings
 from atari_empi.tracking.sync import sync
 
 
 def add_commands(commands: Any) -> None:
     parser = commands.add_parser("sync", help="upload each run's whole curve to W&B")
     parser.add_argument("folder", type=path, metavar="DIR", help="A folder that holds runs.")
+    parser.add_argument(
+        "--resend",
+        action="store_true",
+        help="Give a new id to each run that was deleted in W&B, or has other rows there.",
+    )
+    corrections = parser.add_argument_group("corrections, which are stored in each run")
+    for name, field in WandbSettings.model_fields.items():
+        corrections.add_argument(
+            f"--wandb.{name}",
+            default=argparse.SUPPRESS,
+            metavar="|".join(choices(field)) or "VALUE",
+            **({"nargs": "?", "const": "true"} if field.annotation is bool else {}),
+        )
     parser.set_defaults(run=run_sync)
 
     parser = commands.add_parser("workspace", help="save the EMPI-against-TRPO panels in W&B")
@@ -31,8 +45,11 @@ def add_commands(commands: Any) -> None:
 
 
 def run_sync(arguments: argparse.Namespace) -> int:
+    given = given_settings(arguments)
+    checked = make_config(given).wandb if given else None
+    corrections = {key: value for key, value in checked or () if f"wandb.{key}" in given}
     failed = False
-    for result in sync(arguments.folder):
+    for result in sync(arguments.folder, corrections, arguments.resend):
         print(f"{result.folder.path}: {'FAILED: ' * result.failed}{result.message}", flush=True)
         failed |= result.failed
     return int(failed)

@@ -4,7 +4,7 @@ from typing import Any
 
 from atari_empi.errors import UserError
 from atari_empi.reports import plotting
-from atari_empi.tracking import mirror
+from atari_empi.tracking import consent
 
 # Each panel is a title, a metric, and whether its axis is logarithmic.
 SECTIONS = {
@@ -27,7 +27,7 @@ def build_workspace(entity: str, project: str, game: str | None, protocol: str) 
         import wandb_workspaces.reports.v2 as reports
         import wandb_workspaces.workspaces as workspaces
     except ImportError as error:
-        raise UserError('this needs the workspace extra: pip install ".[workspace]"') from error
+        raise UserError("this needs the workspace extra: pip install wandb-workspaces") from error
 
     def panel(title: str, metric: str, logarithmic: bool) -> Any:
         # One update's hold-out gain is mostly noise.
@@ -66,7 +66,7 @@ def build_workspace(entity: str, project: str, game: str | None, protocol: str) 
 def save_workspace(entity: str, project: str, game: str | None, protocol: str) -> str:
     """Returns the view's address."""
     workspace = build_workspace(entity, project, game, protocol)
-    mirror.require_online()
+    consent.require_online()
     try:
         return workspace.save().url
     except Exception as error:  # W&B's failures have no common class

@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import threading
+import time
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,7 +14,9 @@ class WandbServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files = defaultdict(lambda: defaultdict(dict))
-        self.groups, self.requests = {}, []
+        self.groups, self.requests, self.upserts = {}, [], defaultdict(dict)
+        self.exit_codes, self.deleted, self.artifacts = {}, {}, []
+        self.artifacts_stall = False
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def environment(self):
@@ -27,11 +30,12 @@ class WandbServer(ThreadingHTTPServer):
 
     def bucket(self, run):
         history, summary = self.history(run), self.files[run]["wandb-summary.json"]
+        project = self.upserts[run].get("project", "project")
         return {
             "id": run,
             "name": run,
             "displayName": run,
-            "project": {"id": "1", "name": "project", "entity": {"id": "1", "name": "entity"}},
+            "project": {"id": "1", "name": project, "entity": {"id": "1", "name": "entity"}},
             "config": "{}",
             "wandbConfig": '{"t": 1}',
             "summaryMetrics": summary[max(summary)] if summary else "{}",
@@ -46,6 +50,7 @@ class WandbServer(ThreadingHTTPServer):
     def answer(self, query, variables):
         run = variables.get("name")
         if "upsertBucket" in query:
+            self.upserts[run] |= {key: value for key, value in variables.items() if value}
             self.groups[run] = variables.get("groupName") or self.groups.get(run)
             return {"upsertBucket": {"bucket": self.bucket(run), "inserted": True}}
         if "RunResumeStatus" in query:
@@ -54,6 +59,14 @@ class WandbServer(ThreadingHTTPServer):
             }
         if "createRunFiles" in query:
             return {"createRunFiles": {"runID": "1", "uploadHeaders": [], "files": []}}
+        if "query ArtifactType" in query:
+            return {"project": None}
+        if "createArtifact(" in query:
+            if self.artifacts_stall:
+                time.sleep(60)
+            self.artifacts.append(variables["input"]["artifactCollectionName"])
+            # As W&B answers for content that it has, which spares us its file store.
+            return {"createArtifact": {"artifact": {"id": "1", "state": "COMMITTED"}}}
         if "upsertView" in query:
             self.view = json.loads(variables["spec"])
             return {"upsertView": {"view": {"id": "1", "name": run}, "inserted": True}}
@@ -67,17 +80,25 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.headers.get("Content-Encoding") == "gzip":
             body = gzip.decompress(body)
-        answer = {}
+        answer, status = {}, 200
         if self.path == "/graphql":
             request = json.loads(body)
-            answer = {"data": self.server.answer(request["query"], request.get("variables") or {})}
+            query, variables = request["query"], request.get("variables") or {}
+            if "upsertBucket" in query and variables["name"] in self.server.deleted:
+                status = self.server.deleted[variables["name"]]
+                answer = {"errors": [{"message": "run was previously created and deleted"}]}
+            else:
+                answer = {"data": self.server.answer(query, variables)}
         elif stream := re.fullmatch(r"/files/.*/(.*)/file_stream", self.path):
-            for name, chunk in json.loads(body).get("files", {}).items():
+            request = json.loads(body)
+            if request.get("complete"):
+                self.server.exit_codes[stream[1]] = request["exitcode"]
+            for name, chunk in request.get("files", {}).items():
                 self.server.files[stream[1]][name].update(
                     enumerate(chunk["content"], chunk["offset"])
                 )
         reply = json.dumps(answer).encode()
-        self.send_response(200)
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(reply)))
         self.end_headers()
