@@ -1,8 +1,11 @@
 """The base class and the value types of every group of settings."""
 
+import ast
+import contextlib
 import re
+import reprlib
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import (
     BaseModel,
@@ -17,7 +20,7 @@ from pydantic import (
 
 from atari_empi.errors import UserError
 
-_COUNT = re.compile(r"(\d{1,3}(?:,\d{3})+|\d+(?:\.\d*)?(?:e\+?\d{1,2})?) ?([kmb]?)")
+_COUNT = re.compile(r"(\d{1,3}(?:,\d{3}){1,9}|\d{1,30}(?:\.\d{0,30})?(?:e\+?\d{1,2})?) ?([kmb]?)")
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
 
 
@@ -30,10 +33,19 @@ def parse_count(value: Any) -> Any:
         number = Decimal(match[1].replace(",", "")) * _SUFFIXES[match[2]]
         if number == int(number):
             return int(number)
-    raise ValueError(f"expected a positive whole number such as 500000, 500k or 1e7, got {value!r}")
+    raise ValueError(
+        f"expected a positive whole number such as 500000, 500k or 1e7, got {reprlib.repr(value)}"
+    )
 
 
 def _split_commas(value: Any) -> Any:
+    if value is None:
+        return ()
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        # `wandb agent` writes a list as Python prints it.
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(value.strip())
+        raise ValueError(f"expected a,b or ['a', 'b'], got {reprlib.repr(value)}")
     if isinstance(value, str):
         return [word.strip() for word in value.split(",") if word.strip()]
     return value
@@ -66,13 +78,12 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _refuse_booleans_as_numbers(cls, value: Any, info: ValidationInfo) -> Any:
-        if (
-            isinstance(value, bool)
-            and cls.model_fields[str(info.field_name)].annotation is not bool
-        ):
+    def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        field = cls.model_fields[str(info.field_name)]
+        if isinstance(value, bool) and bool not in (field.annotation, *get_args(field.annotation)):
             raise ValueError(f"{str(value).lower()} is not a value that this setting takes")
-        return value
+        # `wandb agent` passes an unset value as this word.
+        return field.default if value == "None" and field.default in (None, ()) else value
 
     def resolve(self, **defaults: Any) -> None:
         """For validators: fill in defaults that depend on other settings."""

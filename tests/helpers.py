@@ -2,14 +2,18 @@ import json
 import subprocess
 import sys
 import time
+from pkgutil import resolve_name
 
 import numpy as np
 import torch
 
+from atari_empi import networks
 from atari_empi.algorithms import ALGORITHMS
 from atari_empi.algorithms.base import Context
 from atari_empi.envs.interface import Game, Step
-from atari_empi.networks.actor_critic import ActorCritic, Trunk
+from atari_empi.fast.cuda_graphs import Graphed
+from atari_empi.fast.network import accelerate
+from atari_empi.networks import ActorCritic
 from atari_empi.runs.folder import RunFolder
 from atari_empi.training.batch import Batch
 
@@ -73,19 +77,20 @@ def sprite_frames(count):
     return frames
 
 
-class Dense(Trunk):
-    def __init__(self, inputs=5, features=6):
-        super().__init__(features, torch.float64)
-        self.layer = torch.nn.Linear(inputs, features)
-
-    def forward(self, observations):
-        return self.layer(observations).tanh()
-
-
 def small_network(shared=True):
-    network = ActorCritic(3, Dense(), None if shared else Dense()).double()
-    torch.nn.init.normal_(network.policy_head.weight, std=0.5)
+    trunks = [
+        torch.nn.Sequential(torch.nn.Linear(5, 6), torch.nn.Tanh()) for _ in range(2 - shared)
+    ]
+    network = ActorCritic(3, 6, *trunks).double()
+    torch.nn.init.normal_(network.heads["policy"].weight, std=0.5)
     return network
+
+
+def pixel_network(layers="small", actions=4, bf16=False, fast=True):
+    trunk = networks.pixel_trunk(getattr(networks, layers)() if isinstance(layers, str) else layers)
+    features = trunk(torch.zeros(1, 4, 84, 84)).shape[1]
+    network = ActorCritic(actions, features, trunk, bf16=bf16)
+    return accelerate(network) if fast else network
 
 
 def batch_from(network, size=64, envs=4, **changes):
@@ -106,8 +111,10 @@ def batch_from(network, size=64, envs=4, **changes):
 
 
 def make_algorithm(name, network, gamma=0.99, advantage_error=0.0, cuda_graphs=False, **settings):
-    kind = ALGORITHMS[name]
-    context = Context(gamma, torch.Generator().manual_seed(0), advantage_error, cuda_graphs)
+    kind = resolve_name(ALGORITHMS[name])
+    context = Context(
+        gamma, torch.Generator().manual_seed(0), advantage_error, Graphed if cuda_graphs else None
+    )
     return kind(network, kind.Settings(**{"minibatch_size": 32, **settings}), context)
 
 

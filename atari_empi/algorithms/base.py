@@ -1,30 +1,17 @@
 """What an algorithm is. It knows nothing of envs, files or W&B."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+from torch import Generator, Tensor
+
+from atari_empi.algorithms.settings import AlgorithmSettings
 from atari_empi.errors import Diverged
-from atari_empi.settings import Count, Settings
-
-if TYPE_CHECKING:
-    from torch import Generator, Tensor
-
-    from atari_empi.networks.actor_critic import ActorCritic
-    from atari_empi.training.batch import Batch
-
-
-class AlgorithmSettings(Settings):
-    minibatch_size: Count = 256
-    """Samples in each gradient step; it must divide envs × rollout-steps."""
-
-    def largest_pass(self, batch_size: int) -> int:
-        """The most samples whose activations are held at once."""
-        return self.minibatch_size
+from atari_empi.networks import ActorCritic
+from atari_empi.training.batch import Batch
 
 
 @dataclass(frozen=True)
@@ -35,7 +22,8 @@ class Context:
     generator: Generator
     """The only randomness that an algorithm may use: checkpoints save it. It is on the CPU."""
     advantage_error: float = 0.0
-    cuda_graphs: bool = False
+    capture: Callable[[Callable], Callable] | None = None
+    """Makes a function of fixed shapes replay as one CUDA graph."""
 
 
 class Update(NamedTuple):
@@ -45,8 +33,7 @@ class Update(NamedTuple):
 
 
 class Algorithm(ABC):
-    Settings: ClassVar[type[AlgorithmSettings]]
-    default_trunk: ClassVar[str] = "shared"
+    Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
     max_kl: float | None = None
     """The radius of a trust region, if there is one, at which to report Corollary 3."""
 
@@ -54,6 +41,12 @@ class Algorithm(ABC):
         self.network = network
         self.settings = settings
         self.context = context
+        for name, outputs in self.heads().items():
+            network.add_head(name, outputs)
+
+    def heads(self) -> dict[str, int]:
+        """Further linear heads for the critic, each with its number of outputs."""
+        return {}
 
     @abstractmethod
     def update(self, batch: Batch, progress: float) -> Update:

@@ -1,19 +1,14 @@
 """The minibatch loop that the algorithms share: shuffled epochs of clipped Adam steps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from atari_empi.algorithms.adam import Adam
+import torch
+from torch import Tensor
+
 from atari_empi.algorithms.base import Context, require_finite
-from atari_empi.fast.cuda_graphs import Graphed
-from atari_empi.lazy import torch
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    Loss = Callable[..., tuple[Tensor, dict[str, Tensor]]]
+Loss = Callable[..., tuple[Tensor, dict[str, Tensor]]]
 
 
 def value_loss(values: Tensor, returns: Tensor) -> Tensor:
@@ -45,15 +40,23 @@ class Descent:
         self._learning_rate = learning_rate
         self._max_grad_norm = max_grad_norm
         self._device = self._parameters[0].device
-        self._adam = Adam(self._parameters, capturable=context.cuda_graphs)
+        self._adam = torch.optim.Adam(
+            self._parameters,
+            # A captured graph only sees a changing rate if it lives on the device.
+            lr=torch.zeros((), device=self._device) if context.capture else 0.0,
+            eps=1e-5,
+            fused=self._device.type in ("cpu", "cuda"),
+            capturable=bool(context.capture),
+        )
         self._step: Callable[..., dict[str, Tensor]] = (
-            Graphed(self._descend) if context.cuda_graphs else self._descend
+            context.capture(self._descend) if context.capture else self._descend
         )
 
     def run(self, columns: Sequence[Tensor], progress: float) -> dict[str, float]:
         """Train on `columns`, one row per sample, and return the logged terms' means."""
         rate = self._learning_rate * (1 - progress)
-        self._adam.set_rate(rate)
+        (group,) = self._adam.param_groups
+        group["lr"] = group["lr"].fill_(rate) if group["capturable"] else rate
         names, means = self.run_epochs(columns)
         metrics = dict(zip(names, means.tolist(), strict=True))
         require_finite(metrics)
@@ -70,8 +73,7 @@ class Descent:
         return list(terms), torch.stack(history).mean(0)
 
     def _descend(self, *minibatch: Tensor) -> dict[str, Tensor]:
-        for parameter in self._parameters:
-            parameter.grad = None
+        self._adam.zero_grad()
         loss, terms = self._loss(*minibatch)
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._max_grad_norm)
@@ -82,7 +84,8 @@ class Descent:
         }
 
     def state_dict(self) -> dict[str, Any]:
-        return self._adam.state_dict()
+        """Adam's moments, without its switches, which belong to one device."""
+        return {"moments": self._adam.state_dict()["state"]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._adam.load_state_dict(state)
+        self._adam.load_state_dict(self._adam.state_dict() | {"state": state["moments"]})

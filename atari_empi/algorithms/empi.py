@@ -1,46 +1,13 @@
 """Easy Monotonic Policy Iteration (Achiam 2016), from samples. docs/empi.md explains it."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Literal, Self
-
-from pydantic import Field, model_validator
+import torch
+from torch import Tensor
 
 from atari_empi import bounds
 from atari_empi.algorithms.base import Update, standardize
-from atari_empi.algorithms.first_order import FirstOrderAlgorithm, FirstOrderSettings
-from atari_empi.lazy import torch
-from atari_empi.settings import NonNegative
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from atari_empi.training.batch import Batch
-
-DEFAULT_SCALES = {"rms": 0.015, "max": 0.0025, "worst-case": 1.0}
-
-
-class EMPISettings(FirstOrderSettings):
-    """EMPI's settings."""
-
-    penalty: Literal["rms", "max", "worst-case"] = "rms"
-    """How ε is estimated: the gains' root mean square, their maximum (Corollary 1), or the
-    largest advantage. worst-case is the paper's literal algorithm, which stands still."""
-    scale: NonNegative | None = None
-    """Multiplies the paper's penalty; below 1 it trades the guarantee for speed. By default 0.015
-    for rms, 0.0025 for max and 1 for worst-case."""
-    advantages: Literal["gae", "td"] = "gae"
-    """Train the policy on GAE or on one-step TD errors."""
-    state_weights: Literal["uniform", "discounted"] = "uniform"
-    """Weigh steps equally, or by γ^t from the episode's start as Eq. 12 does."""
-    max_halvings: int = Field(4, ge=0, le=50)
-    """How often a step that fails the acceptance test is halved before it is undone."""
-
-    @model_validator(mode="after")
-    def _default_scale(self) -> Self:
-        if self.scale is None:
-            self.resolve(scale=DEFAULT_SCALES[self.penalty])
-        return self
+from atari_empi.algorithms.first_order import FirstOrderAlgorithm
+from atari_empi.algorithms.settings import EMPISettings
+from atari_empi.training.batch import Batch
 
 
 class EMPI(FirstOrderAlgorithm):

@@ -1,14 +1,9 @@
 """Fisher-vector products and conjugate gradient, over parameters flattened into one vector."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
-from atari_empi.lazy import torch
-
-if TYPE_CHECKING:
-    from torch import Tensor
+import torch
+from torch import Tensor
 
 
 def flatten(tensors: Sequence[Tensor]) -> Tensor:
@@ -20,6 +15,15 @@ def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
     return [piece.view(tensor.shape) for piece, tensor in zip(pieces, like, strict=True)]
 
 
+def flat_gradient(
+    outputs: Tensor, parameters: Sequence[Tensor], weights: Tensor | None = None
+) -> Tensor:
+    """Zero for a parameter that the outputs do not use. The graph is kept."""
+    return flatten(
+        torch.autograd.grad(outputs, parameters, weights, retain_graph=True, materialize_grads=True)
+    )
+
+
 def fisher_product(log_probs: Tensor, parameters: Sequence[Tensor]) -> Callable[[Tensor], Tensor]:
     """v ↦ Fv for F = meanₛ Σₐ π(a|s) ∇log π(a|s) ∇log π(a|s)ᵀ = Jᵀ diag(π/n) J.
 
@@ -28,14 +32,17 @@ def fisher_product(log_probs: Tensor, parameters: Sequence[Tensor]) -> Callable[
     weights = log_probs.detach().exp() / len(log_probs)
     # Jᵀu is linear in u, so differentiating it with respect to u gives Jv.
     probe = torch.zeros_like(log_probs, requires_grad=True)
-    pulled_back = torch.autograd.grad(log_probs, parameters, probe, create_graph=True)
+    pulled_back = torch.autograd.grad(
+        log_probs, parameters, probe, create_graph=True, allow_unused=True
+    )
+    used = [index for index, piece in enumerate(pulled_back) if piece is not None]
 
     def product(vector: Tensor) -> Tensor:
         pieces = unflatten(vector, parameters)
-        (tangent,) = torch.autograd.grad(pulled_back, probe, pieces, retain_graph=True)
-        return flatten(
-            torch.autograd.grad(log_probs, parameters, weights * tangent, retain_graph=True)
+        (tangent,) = torch.autograd.grad(
+            [pulled_back[i] for i in used], probe, [pieces[i] for i in used], retain_graph=True
         )
+        return flat_gradient(log_probs, parameters, weights * tangent)
 
     return product
 

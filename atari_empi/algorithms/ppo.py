@@ -1,25 +1,12 @@
 """Proximal Policy Optimization (Schulman et al. 2017), with its usual Atari settings."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from torch import Tensor
 
 from atari_empi import bounds
 from atari_empi.algorithms.base import standardize
-from atari_empi.algorithms.first_order import FirstOrderAlgorithm, FirstOrderSettings
-from atari_empi.settings import Positive
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from atari_empi.training.batch import Batch
-
-
-class PPOSettings(FirstOrderSettings):
-    """PPO's settings."""
-
-    clip: Positive = 0.1
-    """The likelihood ratio earns nothing beyond 1 ± clip."""
+from atari_empi.algorithms.first_order import FirstOrderAlgorithm
+from atari_empi.algorithms.settings import PPOSettings
+from atari_empi.training.batch import Batch
 
 
 class PPO(FirstOrderAlgorithm):

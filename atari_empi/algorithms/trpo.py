@@ -1,16 +1,14 @@
 """Trust Region Policy Optimization (Schulman et al. 2015)."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pydantic import Field
+import torch
+from torch import Tensor
 
 from atari_empi import bounds
 from atari_empi.algorithms.base import (
     Algorithm,
-    AlgorithmSettings,
     Context,
     Update,
     require_finite,
@@ -20,53 +18,18 @@ from atari_empi.algorithms.descent import Descent, value_loss
 from atari_empi.algorithms.natural_gradient import (
     conjugate_gradient,
     fisher_product,
+    flat_gradient,
     flatten,
     unflatten,
 )
-from atari_empi.lazy import torch
-from atari_empi.settings import Count, NonNegative, Positive
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from atari_empi.networks.actor_critic import ActorCritic
-    from atari_empi.training.batch import Batch
-
-
-class TRPOSettings(AlgorithmSettings):
-    """TRPO's settings."""
-
-    max_kl: Positive = 0.01
-    """δ: the largest mean KL divergence that a step may have."""
-    cg_iterations: Count = 10
-    """Conjugate-gradient iterations."""
-    cg_damping: NonNegative = 0.01
-    """Added to the Fisher matrix's diagonal."""
-    fisher_fraction: float = Field(0.2, gt=0, le=1)
-    """The share of the batch behind the Fisher-vector products."""
-    line_search_steps: Count = 10
-    """Step lengths to try before giving the step up."""
-    entropy_coef: NonNegative = 0.01
-    """Weight of the entropy bonus in the step's direction."""
-    critic_passes: Count = 3
-    """The critic's passes over each batch. With a shared trunk it trains the value head only."""
-    critic_learning_rate: Positive = 2.5e-4
-    """The critic's first Adam step size; it falls linearly to zero at anneal-steps."""
-    max_grad_norm: Positive = 0.5
-    """The critic's gradients are clipped to this norm."""
-
-    def fisher_samples(self, batch_size: int) -> int:
-        return math.ceil(self.fisher_fraction * batch_size)
-
-    def largest_pass(self, batch_size: int) -> int:
-        return max(self.minibatch_size, 2 * self.fisher_samples(batch_size))
+from atari_empi.algorithms.settings import TRPOSettings
+from atari_empi.networks import ActorCritic
+from atari_empi.training.batch import Batch
 
 
 class TRPO(Algorithm):
     Settings = TRPOSettings
     settings: TRPOSettings
-    # The critic may not move the policy, so under a shared trunk it could learn no features.
-    default_trunk = "separate"
 
     def __init__(self, network: ActorCritic, settings: TRPOSettings, context: Context) -> None:
         super().__init__(network, settings, context)
@@ -100,18 +63,16 @@ class TRPO(Algorithm):
             new = self.network.log_probs(observations)
             gains = bounds.sampled_gains(old, new, actions, piece_advantages)
             objective = (gains + self.settings.entropy_coef * bounds.entropy(new)).sum()
-            gradient += flatten(torch.autograd.grad(objective / len(batch), self._parameters))
+            gradient += flat_gradient(objective / len(batch), self._parameters)
         require_finite({"the policy gradient's norm": gradient.norm().item()})
         return gradient
 
     def _natural_step(self, batch: Batch, gradient: Tensor) -> Tensor | None:
         """The step along F⁻¹g whose quadratic KL is δ; None without gradient or curvature."""
-        from atari_empi.algorithms.tangents import TangentsOnly
-
         settings = self.settings
         rows = torch.randperm(len(batch), generator=self.context.generator)
         rows = rows[: settings.fisher_samples(len(batch))].to(gradient.device)
-        with TangentsOnly():
+        with self.network.linearized():
             log_probs = self.network.log_probs(batch.observations.index_select(0, rows))
         fisher = fisher_product(log_probs, self._parameters)
         direction, curvature = conjugate_gradient(

@@ -4,7 +4,7 @@ import argparse
 import re
 from collections.abc import Sequence
 
-from atari_empi.cli import report, sweep, tracking, train, verify
+from atari_empi.cli import flags, report, sweep, tracking, train, verify
 from atari_empi.errors import UserError
 from atari_empi.runs.parsing import dotted_settings, spelled
 
@@ -25,6 +25,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     arguments, unknown = parser.parse_known_args(ours)
     if arguments.command is None:
         parser.error("name a command; --help lists them")
+    if arguments.command == "train":
+        arguments.plugin_settings, unknown = flags.take_plugin_flags(unknown)
     if arguments.command == "submit":
         if not arguments.file.exists() and any(word.endswith(".toml") for word in unknown):
             raise UserError(f"{arguments.file} was taken for FILE; put sbatch's options after FILE")

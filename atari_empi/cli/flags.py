@@ -3,13 +3,13 @@
 import argparse
 import contextlib
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
 
-from atari_empi.runs.parsing import setting_fields, spelled
+from atari_empi.runs.parsing import plugin_group_of, setting_fields, spelled
 from atari_empi.settings import parse_count
 
 
@@ -68,3 +68,13 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
         raise argparse.ArgumentTypeError(f"expected {least:,} to {most:,}, got {text!r}")
 
     return read
+
+
+def take_plugin_flags(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """The settings of plug-ins among words that no flag claimed, and the words left over."""
+    parser = argparse.ArgumentParser(prog="atari-empi", add_help=False, allow_abbrev=False)
+    for flag in {word.partition("=")[0] for word in words if word.startswith("--")}:
+        if plugin_group_of(name := flag[2:].lower().replace("-", "_")):
+            parser.add_argument(flag, dest=name, nargs="?", const="true")
+    settings, others = parser.parse_known_args(words)
+    return vars(settings), others

@@ -12,8 +12,8 @@ from atari_empi.cli.flags import path, whole_number
 from atari_empi.cli.output import number, print_table
 from atari_empi.errors import UserError
 from atari_empi.runs import hardware
-from atari_empi.runs.parsing import read_toml
 from atari_empi.runs.stopping import EXIT_STOPPED, StopRequest
+from atari_empi.runs.toml import read_toml
 from atari_empi.sweeps import runner, slurm
 from atari_empi.sweeps.backlog import find_backlog
 from atari_empi.sweeps.experiment import load_experiment

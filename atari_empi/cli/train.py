@@ -11,15 +11,15 @@ from atari_empi.cli import flags
 from atari_empi.cli.output import number
 from atari_empi.errors import UserError
 from atari_empi.runs import api, restart
+from atari_empi.runs.config import flatten
 from atari_empi.runs.folder import RunFolder
 from atari_empi.runs.parsing import (
     dotted_settings,
-    make_config,
-    read_toml,
     spelled,
     unused_settings,
 )
 from atari_empi.runs.stopping import EXIT_STOPPED
+from atari_empi.runs.toml import read_toml
 
 log = logging.getLogger(__name__)
 
@@ -51,13 +51,20 @@ def run(arguments: argparse.Namespace) -> int:
     tables = read_toml(arguments.config) if arguments.config else {}
     if tables.keys() & {"grid", "slurm"}:
         raise UserError(f"config: {arguments.config} is an experiment; give it to sweep or submit")
-    settings = dotted_settings(tables) | flags.given_settings(arguments)
+    given = flags.given_settings(arguments) | arguments.plugin_settings
+    settings = dotted_settings(tables) | given
     folder = RunFolder(arguments.out or _default_folder(settings))
-    config = restart.config_for(folder, settings)
-    for name in unused_settings(config, flags.given_settings(arguments)):
+    # A folder that the user did not name may hold another experiment than the one meant.
+    config = restart.config_for(folder, settings, inherit=bool(arguments.out))
+    for name in unused_settings(config, given):
         log.warning("--%s has no effect on %s", spelled(name), config.algo)
     with contextlib.closing(TrainingProgress(config.steps)) as progress:
-        api.train(folder.path, on_iteration=progress, should_stop=arguments.should_stop, **settings)
+        api.train(
+            folder.path,
+            on_iteration=progress,
+            should_stop=arguments.should_stop,
+            **flatten(config.used_settings()),
+        )
 
     finished = folder.has_reached(config.steps)
     if last := folder.last_metrics():
@@ -69,8 +76,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _default_folder(settings: dict[str, Any]) -> Path:
-    config = make_config(settings)
-    name = f"{config.game}-{config.algo}-seed{config.seed}"
+    config = restart.new_config(settings)
+    name = f"{config.game}-{config.algo_name}-seed{config.seed}"
     # The trials of a `wandb agent` differ only in settings that the name leaves out.
     trial = os.environ.get("WANDB_RUN_ID")
     return Path("runs", f"{name}-{trial}" if trial else name)

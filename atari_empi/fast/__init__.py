@@ -1,1 +1,1 @@
-"""Every speed trick. The model does not know of them, and computes the same without them."""
+"""Every speed trick. The model computes the same without them; runs/assembly.py applies them."""

@@ -1,14 +1,11 @@
 """Replaying a fixed-shape function as one CUDA graph."""
 
-from __future__ import annotations
-
+import gc
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from atari_empi.lazy import torch
-
-if TYPE_CHECKING:
-    from torch import Tensor
+import torch
+from torch import Tensor
 
 Result = TypeVar("Result")
 WARM_UP_CALLS = 3
@@ -32,6 +29,8 @@ class Graphed(Generic[Result]):
         if self._calls <= WARM_UP_CALLS:
             return self._warm_up(inputs)
         if self._calls == WARM_UP_CALLS + 1:
+            # Destroying another graph during a capture is an error.
+            gc.collect()
             self._inputs = [tensor.clone() for tensor in inputs]
             with torch.cuda.graph(self._graph, stream=self._stream):
                 self._result = self._function(*self._inputs)

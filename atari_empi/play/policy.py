@@ -1,51 +1,49 @@
-"""A run's saved policy, ready to play."""
+"""A run's saved policy."""
 
-import dataclasses
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from atari_empi.envs.protocols import PROTOCOLS, Rules
+from atari_empi.envs.protocols import OBSERVATION_SHAPE
 from atari_empi.errors import UserError
-from atari_empi.networks.actor_critic import ActorCritic
-from atari_empi.runs import assembly, checkpoint
-from atari_empi.runs.folder import RunFolder
+from atari_empi.networks import ActorCritic
+from atari_empi.runs import assembly
+from atari_empi.runs.architecture import saved_network
+from atari_empi.runs.weights import load_weights
+
+
+class Policy(nn.Module):
+    """Frames valued 0–255, (4, 84, 84) or (n, 4, 84, 84), to log-probabilities."""
+
+    def __init__(self, network: ActorCritic) -> None:
+        super().__init__()
+        self.trunk, self.head = network.trunk, network.heads["policy"]
+
+    def forward(self, frames: Tensor | np.ndarray) -> Tensor:
+        stacks = torch.as_tensor(frames, device=next(self.head.parameters()).device)
+        if stacks.shape[-3:] != OBSERVATION_SHAPE or stacks.dim() > 4:
+            raise UserError(f"expected (4, 84, 84) or (n, 4, 84, 84), got {tuple(stacks.shape)}")
+        log_probs = self.head(self.trunk(stacks.reshape(-1, *OBSERVATION_SHAPE))).log_softmax(-1)
+        return log_probs if stacks.dim() == 4 else log_probs[0]
+
+
+def load_policy(run: Path | str) -> nn.Module:
+    """The policy of `RUN` or `RUN@STEPS`, as a plain float32 module on the CPU."""
+    return Policy(saved_network(load_weights(run))).eval()
 
 
 class SavedPolicy:
-    """Plays on the CPU in float32, so a run trained anywhere gives the same games here."""
+    """The same policy made fast, for playing many games. It computes in float32."""
 
-    def __init__(self, run: Path | str, greedy: bool = False) -> None:
-        folder = RunFolder(run)
-        self.config = folder.manifest().config
-        state = checkpoint.load_newest(folder)["trainer"]
-        self.steps: int = state["steps"]
-        actions = len(state["network"]["policy_head.bias"])
-        placement = assembly.Placement(torch.device("cpu"), torch.float32, torch.get_num_threads())
-        self.network: ActorCritic = assembly.make_network(self.config, actions, placement)
-        self.network.load_state_dict(state["network"])
-        self._greedy = greedy
-        self._generator = torch.Generator().manual_seed(self.config.seed)
+    def __init__(self, run: Path | str, device: str = "cpu") -> None:
+        weights = load_weights(run)
+        self.folder, self.steps = weights.folder, weights.steps
+        self.config = self.folder.manifest().config
+        self.network = assembly.for_playing(saved_network(weights), device)
 
-    def rules(self, protocol: str | None, max_frames: int) -> Rules:
-        """The training rules with `protocol`'s randomness. The actions must stay as trained."""
-        if protocol is not None and protocol not in PROTOCOLS:
-            raise UserError(f"protocol: expected {' or '.join(PROTOCOLS)}, got {protocol!r}")
-        if not 100 <= max_frames <= 10**9:
-            raise UserError(f"max-frames: expected 100 to 1,000,000,000, got {max_frames:,}")
-        randomness = PROTOCOLS[protocol or self.config.protocol]
-        return dataclasses.replace(
-            PROTOCOLS[self.config.protocol],
-            sticky_probability=randomness.sticky_probability,
-            max_noops=randomness.max_noops,
-            max_frames=max_frames,
-        )
-
-    def act(self, observations: np.ndarray) -> list[int]:
-        with torch.no_grad():
-            packed = self.network.trunk.pack(torch.from_numpy(observations))
-            log_probs = self.network.log_probs(packed)
-        if self._greedy:
-            return log_probs.argmax(-1).tolist()
-        return log_probs.exp().multinomial(1, generator=self._generator).flatten().tolist()
+    def log_probs(self, observations: np.ndarray) -> np.ndarray:
+        frames = torch.from_numpy(observations).to(self.network.device)
+        with torch.no_grad(), assembly.strict_arithmetic():
+            return self.network.log_probs(frames).cpu().numpy()

@@ -12,7 +12,7 @@ from atari_empi.envs.emulators import GymnasiumEmulator
 from atari_empi.envs.interface import Game
 from atari_empi.envs.seeds import evaluation_seeds
 from atari_empi.errors import UserError
-from atari_empi.play.evaluation import play
+from atari_empi.play.evaluation import actor, play, playing_rules
 from atari_empi.play.policy import SavedPolicy
 from atari_empi.runs import files
 
@@ -50,8 +50,11 @@ def record_video(
     """Every frame is kept, because many games draw their sprites on alternate ones."""
     if path.suffix.lower() != ".webm":
         raise UserError(f"video: {path} must end in .webm, the format that is written")
-    policy = SavedPolicy(run, greedy)
-    config, rules = policy.config, policy.rules(protocol, min(max_frames, MAX_VIDEO_FRAMES))
+    policy = SavedPolicy(run)
+    config, rules = (
+        policy.config,
+        playing_rules(policy.config, protocol, min(max_frames, MAX_VIDEO_FRAMES)),
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch, "draft.webm")
@@ -63,8 +66,7 @@ def record_video(
 
         emulator = GymnasiumEmulator(config.game, rules, config.wrappers, on_screen=write)
         env = AtariEnv(emulator, rules, evaluation_seeds(config.seed, 0, 1))
-        with policy.network.frozen():
-            (game,) = play([env], policy.act, episodes=1)
+        (game,) = play([env], actor(policy, greedy), episodes=1)
         writer.release()
         files.write_atomically(path, draft.read_bytes())
     return game

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from atari_empi.algorithms import ALGORITHMS
+from atari_empi.algorithms.settings import SETTINGS, AlgorithmSettings
 from atari_empi.errors import UserError
 from atari_empi.reports.history import Run, load_run
 from atari_empi.runs.parsing import spelled
@@ -91,7 +92,7 @@ def name_agents(runs: Sequence[Run]) -> dict[Run, Agent]:
     values = defaultdict(set)
     for run, each in settings.items():
         # TRPO's usual trunk is part of being TRPO.
-        usual = each["trunk"] == ALGORITHMS[run.config.algo].default_trunk
+        usual = each["trunk"] == SETTINGS.get(run.config.algo, AlgorithmSettings).default_trunk
         for key, value in (each | {"trunk": usual}).items():
             values[key].add(repr(value))
     telling = [

@@ -23,25 +23,27 @@ def train(
     """Train into the folder `out`, or continue the run that is there.
 
     `settings` are those of docs/settings.md, with groups as dictionaries: `empi={"scale": 0.01}`.
+    Those that are not given come from the run, if there is one.
     `on_iteration` gets each iteration's metrics. Once `should_stop` returns true, the run is saved
     and this returns; Ctrl-C saves it too. A bad setting raises UserError and writes nothing.
     """
     folder = RunFolder(out)
     config = restart.config_for(folder, settings)
-    if restart.is_finished(folder, config):
-        log.info("%s has already reached %s steps", folder.path, f"{config.steps:,}")
-        return folder
+    from atari_empi.runs.recovery import is_finished
+    from atari_empi.runs.session import Session
+
     if folder.is_locked():
         raise UserError(f"{folder.path} is being written by another process")
+    if is_finished(folder, config.steps):
+        log.info("%s has already reached %s steps", folder.path, f"{config.steps:,}")
+        return folder
 
     def on_finish() -> None:
         if config.wandb.video:
             _film(folder)
 
-    from atari_empi.runs.session import Session
-
     with deferred_ctrl_c() as interrupted:
-        session = Session(folder, config, settings, lambda: interrupted() or should_stop())
+        session = Session(folder, config, lambda: interrupted() or should_stop())
         session.run(on_iteration, on_finish)
     return folder
 

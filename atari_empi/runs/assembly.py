@@ -1,24 +1,25 @@
-"""From a Config to the objects that train."""
+"""From a Config to the objects that train. This is the one place that applies `fast/`."""
 
-from collections.abc import Collection
+import contextlib
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import torch
 
-from atari_empi.algorithms import ALGORITHMS
-from atari_empi.algorithms.base import Context
+from atari_empi.algorithms.base import Algorithm, Context
 from atari_empi.envs.atari import AtariEnv
 from atari_empi.envs.emulators import Emulator, GymnasiumEmulator, NativeEmulator
 from atari_empi.envs.mean_frame import mean_frame
 from atari_empi.envs.protocols import OBSERVATION_SHAPE, PROTOCOLS, Rules
 from atari_empi.envs.seeds import training_seeds
 from atari_empi.errors import UserError
+from atari_empi.fast.cuda_graphs import Graphed
+from atari_empi.fast.network import accelerate
 from atari_empi.fast.process import keep_freed_memory, patient_threads
-from atari_empi.networks.actor_critic import ActorCritic
-from atari_empi.networks.pixel_trunk import PixelTrunk
-from atari_empi.networks.trunks import TRUNKS
-from atari_empi.runs import hardware
+from atari_empi.networks import ActorCritic, Frames
+from atari_empi.runs import architecture, hardware, plugins
 from atari_empi.runs.config import Config
+from atari_empi.training.estimator import Estimator
 from atari_empi.training.loop import Trainer
 from atari_empi.training.rollout import Collector
 
@@ -29,23 +30,36 @@ class Placement(NamedTuple):
     threads: int
 
 
-def place(config: Config) -> Placement:
+def place(config: Config, known: dict[str, architecture.Sizes] | None = None) -> Placement:
     """Decide where the run computes, and refuse it if it cannot run here."""
     device = hardware.choose_device(config.device)
     frames = config.batch_size * torch.Size(OBSERVATION_SHAPE).numel()
     samples = config.algorithm_settings.largest_pass(config.batch_size)
-    activations = samples * TRUNKS[config.network].training_bytes
+    sizes = architecture.sizes_of(config, {} if known is None else known)
+    activations = samples * sizes.training_bytes
     needed, limit = frames + activations, hardware.memory_limit(device)
     if needed > limit:
         culprit = (
-            "envs × rollout-steps" if frames > activations else f"{config.algo}.minibatch-size"
+            "envs × rollout-steps" if frames > activations else f"{config.algo_name}.minibatch-size"
         )
         raise UserError(
             f"{culprit}: a batch of {config.batch_size:,} steps needs about "
             f"{needed / 1e9:,.1f} GB, and the {device.type} has {limit / 1e9:,.1f} GB"
         )
-    threads = config.threads or len(hardware.usable_cores())
+    threads = config.threads or hardware.usable_threads()
     return Placement(device, hardware.choose_dtype(config.precision, device), threads)
+
+
+@contextlib.contextmanager
+def strict_arithmetic() -> Iterator[None]:
+    """float32 means float32, where a GPU would use TF32, and cuDNN repeats its sums."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    try:
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            yield
+    finally:
+        torch.set_float32_matmul_precision(before)
 
 
 def make_emulator(config: Config, rules: Rules) -> Emulator:
@@ -58,8 +72,9 @@ def make_emulator(config: Config, rules: Rules) -> Emulator:
 
 def check_can_run(configs: Collection[Config]) -> None:
     """Raise what starting each of these runs on this machine would."""
+    known: dict[str, architecture.Sizes] = {}
     for config in configs:
-        place(config)
+        place(config, known)
     check_wrappers(configs)
 
 
@@ -76,30 +91,27 @@ def make_envs(config: Config) -> list[AtariEnv]:
     ]
 
 
-def make_network(config: Config, actions: int, placement: Placement) -> ActorCritic:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(config.seed)
-        trunk = TRUNKS[config.network]
-        trunks = [trunk(placement.dtype) for _ in range(1 if config.trunk == "shared" else 2)]
-        return ActorCritic(actions, *trunks).to(placement.device)
+def for_playing(network: ActorCritic, device: str) -> ActorCritic:
+    return accelerate(network.to(hardware.choose_device(device)), weights_are_final=True)
 
 
 def center_frames(network: ActorCritic, env: AtariEnv, seed: int) -> None:
     frame = torch.from_numpy(mean_frame(env, seed))
     env.restart(seeds_used=0)
     for module in network.modules():
-        if isinstance(module, PixelTrunk):
-            module.center_on(frame)
+        if isinstance(module, Frames):
+            module.mean.copy_(frame)
 
 
-def make_trainer(
-    config: Config, envs: list[AtariEnv], network: ActorCritic, placement: Placement
-) -> Trainer:
+def make_trainer(config: Config, envs: list[AtariEnv], placement: Placement) -> Trainer:
     keep_freed_memory()
-    # A stream apart from the one behind the first weights; run seeds are below 2³¹.
+    bf16 = placement.dtype == torch.bfloat16
+    plain = architecture.make_network(config, envs[0].action_count, bf16)
+    network = accelerate(plain.to(placement.device))
+    capture = Graphed if config.cuda_graphs and placement.device.type == "cuda" else None
+    # Streams apart from the one behind the first weights; run seeds are below 2²⁰.
     generator = torch.Generator().manual_seed(2**31 + config.seed)
-    cuda_graphs = config.cuda_graphs and placement.device.type == "cuda"
-    context = Context(config.gamma, generator, config.advantage_error, cuda_graphs)
+    context = Context(config.gamma, generator, config.advantage_error, capture)
     collector = Collector(
         envs,
         network,
@@ -107,7 +119,18 @@ def make_trainer(
         length=config.rollout_steps,
         gamma=config.gamma,
         gae_lambda=config.gae_lambda,
-        cuda_graphs=cuda_graphs,
+        capture=capture,
     )
-    algorithm = ALGORITHMS[config.algo](network, config.algorithm_settings, context)
-    return Trainer(collector, algorithm, config.horizon)
+    with architecture.seeded(2**30 + config.seed):
+        algorithm = _algorithm_class(config)(network, config.algorithm_settings, context)
+        return Trainer(collector, algorithm, config.horizon, _make_estimators(config))
+
+
+def _algorithm_class(config: Config) -> type[Algorithm]:
+    return plugins.load_subclass(config.algorithm_class, "algo", Algorithm)
+
+
+def _make_estimators(config: Config) -> dict[str, Estimator]:
+    for name in config.estimators:
+        plugins.load_subclass(name, "estimators", Estimator)
+    return {name: plugins.build(name, "estimators", config.groups) for name in config.estimators}

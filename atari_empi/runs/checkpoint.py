@@ -1,89 +1,91 @@
-"""Checkpoints: atomic, versioned, checksummed, and loadable with `weights_only=True`."""
+"""Checkpoints and snapshots: atomic, versioned, checksummed, and loadable with `weights_only`."""
 
 import io
 import logging
 import zipfile
-import zlib
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import torch
 
 from atari_empi.errors import UserError
-from atari_empi.lazy import torch
-from atari_empi.runs import files, logs
-from atari_empi.runs.folder import FORMAT_VERSION, RunFolder, check_format
+from atari_empi.runs import files, logs, migrations
+from atari_empi.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
 
+class Saved(NamedTuple):
+    path: Path
+    state: dict[str, Any]
+
+    @property
+    def steps(self) -> int:
+        return self.state["trainer"]["steps"]
+
+
 def save(folder: RunFolder, trainer: dict[str, Any], envs: list[dict[str, Any]]) -> None:
     """Write checkpoint.pt, keeping the one before it in case this one is ever damaged."""
-    state = {
-        "format_version": FORMAT_VERSION,
-        "trainer": trainer,
-        "envs": envs,
-        "log_lines": logs.settle(folder),
-    }
+    data = _serialised({"trainer": trainer, "envs": envs, **logs.settle(folder)})
+    files.write_atomically(folder.checkpoint_file, data, folder.previous_checkpoint_file)
+
+
+def save_snapshot(folder: RunFolder, steps: int, network: dict[str, Any]) -> None:
+    path = folder.snapshot_file(steps)
+    path.parent.mkdir(exist_ok=True)
+    files.write_atomically(path, _serialised({"trainer": {"steps": steps, "network": network}}))
+
+
+def _serialised(state: dict[str, Any]) -> bytes:
     buffer = io.BytesIO()
-    torch.save(_on_cpu(state), buffer)
-    files.write_atomically(
-        folder.checkpoint_file, buffer.getvalue(), keep_old_as=folder.previous_checkpoint_file
-    )
+    torch.save(_plain({"format_version": migrations.FORMAT_VERSION, **state}), buffer)
+    return buffer.getvalue()
 
 
-def _on_cpu(state: Any) -> Any:
+def _plain(state: Any, name: str = "") -> Any:
+    """On the CPU, and of the types that load again: a checkpoint must never be found useless."""
     if isinstance(state, dict):
-        return {key: _on_cpu(value) for key, value in state.items()}
-    if isinstance(state, list):
-        return [_on_cpu(value) for value in state]
-    return state.cpu() if isinstance(state, torch.Tensor) else state
-
-
-def is_damaged(path: Path) -> bool:
-    """`torch.load` does not verify the archive's checksums, so flipped bits would get through."""
-    if not path.exists():
-        return False
-    try:
-        with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:
-            return archive.testzip() is not None
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError):
-        return True
-
-
-def _readable(folder: RunFolder) -> Iterator[tuple[Path, dict[str, Any]]]:
-    for path in (folder.checkpoint_file, folder.previous_checkpoint_file):
-        if is_damaged(path):
-            log.warning("%s is damaged", path)
-        elif path.exists():
-            state = torch.load(path, map_location="cpu", weights_only=True)
-            check_format(state, path)
-            yield path, state
-
-
-def load_newest(folder: RunFolder) -> dict[str, Any]:
-    for _, state in _readable(folder):
-        return state
-    raise UserError(f"{folder.path} has no readable checkpoint")
-
-
-def load_for_resuming(folder: RunFolder) -> dict[str, Any] | None:
-    """The newest checkpoint that the logs reach, with the logs wound back to it.
-
-    Returns None for a run that has recorded nothing yet.
-    """
-    for path, state in _readable(folder):
-        if not logs.covers(folder, state["log_lines"]):
-            log.warning("the logs in %s are torn off before %s", folder.path, path.name)
-            continue
-        if path != folder.checkpoint_file and folder.checkpoint_file.exists():
-            # Or the next save would keep the unusable file in place of the good one.
-            folder.checkpoint_file.replace(folder.path / "checkpoint.unusable.pt")
-        if logs.rewind(folder, state["log_lines"]):
-            log.info("what was logged after %s will be done again", path.name)
-        return state
-    if any(logs.settle(folder).values()) or folder.previous_checkpoint_file.exists():
+        return {_plain(key, name): _plain(state[key], f"{name}/{key}") for key in state}
+    if isinstance(state, list | tuple):
+        return (list if isinstance(state, list) else tuple)(_plain(each, name) for each in state)
+    if isinstance(state, torch.Tensor):
+        return state.cpu()
+    if state is not None and type(state) not in (bool, int, float, str):
         raise UserError(
-            f"{folder.path} has no checkpoint to continue from, and was left as it is. "
-            "Restore its files, or train into another folder."
+            f"a checkpoint holds tensors and plain Python values only, and {name[1:]} is a "
+            f"{type(state).__module__}.{type(state).__name__}"
         )
-    return None
+    return state
+
+
+def read(path: Path) -> Saved | None:
+    """None if the file is missing or damaged."""
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    try:
+        state = torch.load(_verified(data), map_location="cpu", weights_only=True)
+    except MemoryError:
+        raise
+    except Exception:  # a flipped bit can raise anything
+        log.warning("%s is damaged", path)
+        return None
+    return Saved(path, migrations.upgrade_checkpoint(state, migrations.format_of(state, path)))
+
+
+def _verified(data: bytes) -> io.BytesIO:
+    """A new archive of the members that pass their checksums.
+
+    `torch.load` checks none, and can read other bytes than zipfile does from a damaged directory.
+    """
+    verified = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(verified, "w") as new:
+        for member in old.infolist():
+            new.writestr(member.filename, old.read(member))
+    verified.seek(0)
+    return verified
+
+
+def read_newest(folder: RunFolder) -> Saved | None:
+    return read(folder.checkpoint_file) or read(folder.previous_checkpoint_file)

@@ -8,26 +8,38 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, create_model, model_validator
 
 from atari_empi.algorithms import ALGORITHMS
-from atari_empi.algorithms.base import AlgorithmSettings
+from atari_empi.algorithms.settings import SETTINGS, AlgorithmSettings
 from atari_empi.envs.games import canonical_game
 from atari_empi.envs.seeds import MAX_ENVS, MAX_RUN_SEED
+from atari_empi.runs import plugins as plugin_code
 from atari_empi.settings import Count, NonNegative, Positive, Settings, Words
 from atari_empi.tracking.settings import WandbSettings
 
 BENCHMARK_STEPS = 10_000_000
 
-# These say where and how a run executes, not what it computes, so a restart may change them.
-OPERATIONAL = ("device", "threads", "cuda_graphs", "checkpoint_every", "wandb")
+NETWORKS = {name: f"atari_empi.networks:{name}" for name in ("nature", "small", "impala")}
 
-if TYPE_CHECKING:
-    AlgorithmName = str
-else:
-    AlgorithmName = Literal[tuple(ALGORITHMS)]
+# These say where a run executes and what it keeps, not what it learns,
+# so a restart may change them.
+OPERATIONAL = (
+    "device",
+    "threads",
+    "cuda_graphs",
+    "checkpoint_every",
+    "keep_every",
+    "estimators",
+    "wandb",
+)
+# These give saved weights their meaning.
+ARCHITECTURE = ("network", "center_frames")
 
 
-class _CommonSettings(Settings):
-    algo: AlgorithmName = "empi"
-    """The algorithm."""
+class _CommonSettings(Settings, extra="allow"):
+    # Each plug-in's settings stay a plain table, so that reading a run imports none of its code.
+    __pydantic_extra__: dict[str, dict[str, Any]] = Field(init=False)
+
+    algo: str = "empi"
+    """The algorithm: empi, trpo, ppo, or your own as module:Class."""
     game: Annotated[str, AfterValidator(canonical_game)] = "breakout"
     """An ALE game: pong, ALE/Pong-v5, PongNoFrameskip-v4 and "beam rider" all work."""
     steps: Count = BENCHMARK_STEPS
@@ -50,8 +62,11 @@ class _CommonSettings(Settings):
     advantage_error: NonNegative = 0.0
     """Corollary 2's c: how wrong you assume an advantage can be. It enters bound/lower and EMPI's
     penalty."""
-    network: Literal["nature", "small", "impala"] = "nature"
-    """The Nature CNN, a small CNN for laptops, or the IMPALA ResNet."""
+    network: str = "nature"
+    """nature is the Nature CNN, small a CNN for laptops, and impala the IMPALA ResNet. Your own
+    is module:callable."""
+    init_from: str | None = None
+    """Start from the network of another run, named as RUN or RUN@STEPS."""
     trunk: Literal["shared", "separate"] | None = None
     """Whether actor and critic share layers. By default separate for TRPO, otherwise shared."""
     center_frames: bool = True
@@ -60,33 +75,40 @@ class _CommonSettings(Settings):
     """ale-py's C++ env, or the slower Gymnasium wrapper stack."""
     wrappers: Words = ()
     """Your own Gymnasium wrappers as module:callable, separated by commas."""
+    estimators: Words = ()
+    """Your own estimators as module:Class, separated by commas."""
     precision: Literal["auto", "bf16", "float32"] = "auto"
     """The trunk's arithmetic; auto takes bf16 where the hardware has it natively."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where to train; auto takes CUDA when it is there."""
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
-    """PyTorch's threads. By default one for each core in the CPU affinity."""
+    """PyTorch's threads. By default the smallest limit that the process was given."""
     cuda_graphs: bool = False
     """On a GPU, capture acting and the minibatch step as CUDA graphs. Not yet run on one."""
     checkpoint_every: Positive = 300.0
     """Seconds between checkpoints."""
+    keep_every: Count | None = None
+    """Keep a snapshot of the network every so many steps."""
     wandb: WandbSettings = WandbSettings()
 
     @model_validator(mode="after")
     def _resolve_and_check(self) -> Self:
         self.resolve(
             anneal_steps=self.anneal_steps or max(BENCHMARK_STEPS, self.steps),
-            trunk=self.trunk or ALGORITHMS[self.algo].default_trunk,
+            trunk=self.trunk or SETTINGS.get(self.algo, AlgorithmSettings).default_trunk,
         )
         if self.steps > self.horizon:
             raise ValueError(
                 f"steps: {self.steps:,} is past anneal-steps, {self.horizon:,}, where the "
                 "learning rate reaches zero. A longer schedule needs a new run"
             )
-        minibatch = self.algorithm_settings.minibatch_size
-        if minibatch < 2 or self.batch_size % minibatch:
+        own = self.groups.get(self.algo_name, {})
+        minibatch = dict(getattr(self, self.algo) if self.algo in SETTINGS else own).get(
+            "minibatch_size"
+        )
+        if minibatch and (minibatch < 2 or self.batch_size % minibatch):
             raise ValueError(
-                f"{self.algo}.minibatch-size: {minibatch:,} must be at least 2 and divide the "
+                f"{self.algo_name}.minibatch-size: {minibatch:,} must be at least 2 and divide the "
                 f"batch of envs × rollout-steps = {self.batch_size:,}"
             )
         if self.wrappers and self.backend != "gymnasium":
@@ -104,26 +126,40 @@ class _CommonSettings(Settings):
         return self.anneal_steps
 
     @property
-    def algorithm_settings(self) -> AlgorithmSettings:
-        return getattr(self, self.algo)
+    def groups(self) -> dict[str, dict[str, Any]]:
+        """The plug-ins' settings, by the names of their groups."""
+        return self.__pydantic_extra__
 
     @property
     def algo_name(self) -> str:
         """The algorithm's short name, which is also that of its group of settings."""
-        return self.algo.rpartition(":")[2].lower()
+        return plugin_code.group_name(self.algo)
+
+    @property
+    def algorithm_class(self) -> str:
+        return ALGORITHMS.get(self.algo, self.algo)
+
+    @property
+    def algorithm_settings(self) -> AlgorithmSettings:
+        if self.algo in SETTINGS:
+            return getattr(self, self.algo)
+        kind = plugin_code.load(self.algorithm_class, "algo").Settings
+        return kind.model_validate(self.groups.get(self.algo_name, {}))
 
     @property
     def plugins(self) -> tuple[str, ...]:
         """The user's own code that the run needs, each as module:name."""
-        return self.wrappers
+        named = (self.algo, self.network)
+        return (*(name for name in named if ":" in name), *self.estimators, *self.wrappers)
 
     def used_settings(self, *, without: Collection[str] = ()) -> dict[str, Any]:
         """The settings as nested JSON values, apart from those of the other algorithms."""
-        return self.model_dump(mode="json", exclude={*without, *ALGORITHMS} - {self.algo})
+        return self.model_dump(mode="json", exclude={*without, *SETTINGS} - {self.algo})
 
     def defining_settings(self) -> dict[str, Any]:
-        """The dotted settings that decide what the run computes, however long it goes on."""
-        return flatten(self.used_settings(without=("steps", *OPERATIONAL)))
+        """The dotted settings that decide what the run learns, however long it goes on."""
+        watching = map(plugin_code.group_name, self.estimators)
+        return flatten(self.used_settings(without=("steps", *OPERATIONAL, *watching)))
 
 
 if TYPE_CHECKING:
@@ -136,7 +172,7 @@ else:
         __base__=_CommonSettings,
         __module__=__name__,
         __doc__="The settings of one run, with one group for each algorithm.",
-        **{name: (cls.Settings, cls.Settings()) for name, cls in ALGORITHMS.items()},
+        **{name: (kind, kind()) for name, kind in SETTINGS.items()},
     )
 
 
@@ -149,3 +185,12 @@ def flatten(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[prefix + key] = value
     return flat
+
+
+def nest(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `flatten`."""
+    tables: dict[str, Any] = {}
+    for name, value in settings.items():
+        group, _, key = name.rpartition(".")
+        (tables.setdefault(group, {}) if group else tables)[key] = value
+    return tables

@@ -1,23 +1,29 @@
 """The run folder, which is the record of a run. docs/runs.md describes its format."""
 
 import contextlib
-import fcntl
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pydantic import ValidationError
-
 from atari_empi.errors import UserError
-from atari_empi.runs import files
-from atari_empi.runs.config import Config
-from atari_empi.runs.parsing import describe
+from atari_empi.runs import files, lock, migrations
+from atari_empi.runs.config import Config, flatten
+from atari_empi.runs.parsing import stored_config
+from atari_empi.settings import parse_count
 
-FORMAT_VERSION = 1
 # Any one of these makes a folder a run, so one that has lost the rest is still found.
 RUN_MARKS = {"metrics.jsonl", "checkpoint.pt", "writer.lock"}
-_LOCK_PATIENCE_SECONDS = 1.0
+# What a run may write, and so what a new one must not find.
+_OUR_FILES = (
+    "config.json*",
+    "status.json*",
+    "metrics.*jsonl*",
+    "episodes.*jsonl*",
+    "evaluations.jsonl",
+    "checkpoint.*pt*",
+    "snapshots",
+    "video.webm*",
+)
 
 State = Literal[
     "pending", "queued", "running", "stopped", "killed", "failed", "finished", "damaged"
@@ -39,14 +45,6 @@ class Status(NamedTuple):
     error: str | None = None
 
 
-def check_format(stored: dict[str, Any], path: Path) -> None:
-    version = stored.get("format_version")
-    if not isinstance(version, int):
-        raise UserError(f"{path} was not written by atari-empi")
-    if version > FORMAT_VERSION:
-        raise UserError(f"{path} has format {version}; upgrade atari-empi to open it")
-
-
 class RunFolder:
     """Reads a run's files, none of which needs PyTorch but the checkpoints."""
 
@@ -64,22 +62,32 @@ class RunFolder:
     def exists(self) -> bool:
         return self.config_file.exists()
 
+    def require_vacant(self) -> None:
+        """Refuse to start a run where it could overwrite something."""
+        if self.path.is_file():
+            raise UserError(f"out: {self.path} is a file, not a folder")
+        # A start that died before its config.json leaves these two beside its lock.
+        left_behind = ("config.json", "status.json") if self._lock_file.exists() else ()
+        for path in (path for pattern in _OUR_FILES for path in sorted(self.path.glob(pattern))):
+            if not path.name.startswith(left_behind):
+                raise UserError(f"out: {path} exists without a config.json; choose another folder")
+
     def manifest(self) -> Manifest:
         if not self.exists():
             raise UserError(f"{self.path} is not a run folder: it has no config.json")
         stored = files.parse_object(self.config_file.read_bytes(), self.config_file)
-        check_format(stored, self.config_file)
+        version = migrations.format_of(stored, self.config_file)
         try:
-            config = Config.model_validate(stored["settings"])
-            return Manifest(config, stored["wandb_id"], stored["launches"])
+            settings = migrations.upgrade_settings(flatten(stored["settings"]), version)
+            return Manifest(stored_config(settings), stored["wandb_id"], stored["launches"])
         except KeyError as error:
             raise UserError(f"{self.config_file} is damaged: it lacks {error}") from error
-        except ValidationError as error:
-            raise UserError(f"{self.config_file} is damaged: {describe(error)}") from error
+        except (UserError, AttributeError, TypeError) as error:
+            raise UserError(f"{self.config_file} is damaged: {error}") from error
 
     def write_manifest(self, manifest: Manifest) -> None:
         stored = {
-            "format_version": FORMAT_VERSION,
+            "format_version": migrations.FORMAT_VERSION,
             "settings": manifest.config.used_settings(),
             "wandb_id": manifest.wandb_id,
             "launches": manifest.launches,
@@ -98,6 +106,9 @@ class RunFolder:
         """The steps at which the network was kept, each of which `RUN@STEPS` names."""
         kept = self.path.glob("snapshots/*.pt")
         return sorted(int(path.stem) for path in kept if path.stem.isdecimal())
+
+    def snapshot_file(self, steps: int) -> Path:
+        return self.path / "snapshots" / f"{steps}.pt"
 
     def last_metrics(self) -> dict[str, Any]:
         return files.read_last_line(self.metrics_file)
@@ -122,30 +133,37 @@ class RunFolder:
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
-        """Be the only writer. The system frees the lock however this process ends."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        with self._lock_file.open("a") as file:
-            # `is_locked` holds the lock for an instant, which must not turn a writer away.
-            deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
-            while not _try_lock(file.fileno(), fcntl.LOCK_EX):
-                if time.monotonic() > deadline:
-                    raise UserError(f"{self.path} is being written by another process")
-                time.sleep(0.05)
+        """Be the only writer."""
+        with contextlib.ExitStack() as held:
+            with self.writing():
+                self.path.mkdir(parents=True, exist_ok=True)
+                held.enter_context(lock.exclusive(self._lock_file))
             yield
 
     def is_locked(self) -> bool:
-        if not self._lock_file.exists():
-            return False
-        with self._lock_file.open() as file:
-            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+        return lock.is_held(self._lock_file)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """A block whose OSErrors can only come from this folder."""
+        try:
+            yield
+        except OSError as error:
+            raise UserError(
+                f"cannot write to {self.path}: {error.strerror or error}. What was saved is "
+                "intact; once that is mended, the same command continues from there."
+            ) from error
 
 
-def _try_lock(descriptor: int, kind: int) -> bool:
+def locate(run: Path | str) -> tuple[RunFolder, int | None]:
+    """The folder and the step in `RUN@STEPS`. A folder's own name may have an @ in it."""
+    path, at, steps = str(run).rpartition("@")
+    if not at or RunFolder(run).path.exists() or not RunFolder(path).exists():
+        return RunFolder(run), None
     try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        return RunFolder(path), parse_count(steps)
+    except ValueError as error:
+        raise UserError(f"{run}: after the @, {error}") from None
 
 
 def find_runs(root: Path) -> list[RunFolder]:

@@ -1,14 +1,16 @@
 """Which code and packages a run was started with."""
 
-import hashlib
+import itertools
 import json
 import platform
 import subprocess
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from atari_empi.runs import plugins
 from atari_empi.runs.config import flatten
 
 _PACKAGE_ROOT = Path(__file__).parents[1]
@@ -25,6 +27,8 @@ _PACKAGES = (
 
 def git_commit() -> str | None:
     """The checkout's commit, or the one that pip installed from a git URL."""
+    if (noted := _PACKAGE_ROOT / "COMMIT").exists():  # a sweep's frozen copy
+        return noted.read_text(encoding="utf-8").strip() or None
     if (_PACKAGE_ROOT.parent / ".git").exists():
         try:
             git = ["git", "-C", str(_PACKAGE_ROOT), "rev-parse", "HEAD"]
@@ -35,13 +39,10 @@ def git_commit() -> str | None:
     return origin.get("vcs_info", {}).get("commit_id")
 
 
-def source_digest() -> str:
-    """Changes with any edit to the package, committed or not."""
-    sources = b"".join(path.read_bytes() for path in sorted(_PACKAGE_ROOT.rglob("*.py")))
-    return hashlib.sha256(sources).hexdigest()[:12]
-
-
-def describe_launch(steps: int, **placement: Any) -> dict[str, Any]:
+def describe_launch(steps: int, own_code: Iterable[str], **placement: Any) -> dict[str, Any]:
+    """`source_digest` changes with any edit to the package or to `own_code`, committed or not."""
+    sources = {name: plugins.sources(name) for name in own_code}
+    everything = [*sorted(_PACKAGE_ROOT.rglob("*.py")), *itertools.chain(*sources.values())]
     versions = {
         name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)
     }
@@ -49,7 +50,8 @@ def describe_launch(steps: int, **placement: Any) -> dict[str, Any]:
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "steps": steps,
         "git_commit": git_commit(),
-        "source_digest": source_digest(),
+        "source_digest": plugins.digest(everything),
+        "plugins": {name: plugins.digest(files) for name, files in sources.items()},
         "packages": {"python": platform.python_version(), **versions},
         **placement,
     }

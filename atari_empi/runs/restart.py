@@ -1,50 +1,69 @@
-"""Whether some settings may start in a folder, continue what is there, or have nothing to do."""
+"""Which settings a run gets in a folder: those given, and the rest from the run or its parent."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from atari_empi.errors import UserError
-from atari_empi.runs import checkpoint
-from atari_empi.runs.config import Config
-from atari_empi.runs.folder import RunFolder
+from atari_empi.runs import plugins
+from atari_empi.runs.config import ARCHITECTURE, Config, flatten
+from atari_empi.runs.folder import RunFolder, locate
 from atari_empi.runs.parsing import dotted_settings, make_config, spelled
 from atari_empi.runs.provenance import differences
+from atari_empi.tracking.settings import check_names
 
 
-def config_for(folder: RunFolder, settings: Mapping[str, Any]) -> Config:
-    """Validate `settings`, and refuse them unless they describe the run that `folder` holds."""
+def config_for(folder: RunFolder, settings: Mapping[str, Any], inherit: bool = True) -> Config:
+    """Validate `settings`, and refuse them unless they describe the run that `folder` holds.
+
+    What is not given comes from that run or, without `inherit`, from the defaults.
+    """
+    given = dotted_settings(settings)
     if not folder.exists():
-        config = make_config(settings)
-        if folder.path.is_file():
-            raise UserError(f"out: {folder.path} is a file, not a folder")
-        for path in (folder.metrics_file, folder.episodes_file, folder.checkpoint_file):
-            if path.exists():
-                raise UserError(f"out: {path} exists without a config.json; choose another folder")
+        config = new_config(given)
+        folder.require_vacant()
+        check_names(config.wandb)
         return config
 
     stored = folder.manifest().config
     # The schedule is fixed at the first start, so that more steps extend the same run.
-    settings = {"anneal_steps": stored.anneal_steps} | dotted_settings(settings)
+    kept = flatten(stored.used_settings()) if inherit else {"anneal_steps": stored.anneal_steps}
+    if stored.wandb.mode == "online":  # consent to upload is asked of each start
+        kept.pop("wandb.mode", None)
     try:
-        config = make_config(settings)
+        config = make_config(given, inherited=kept) if inherit else new_config(kept | given)
     except UserError as error:
         raise UserError(f"cannot continue {folder.path}: {error}") from error
     require_same_run(stored, config, f"{folder.path} holds a run")
+    if config.wandb != stored.wandb:
+        check_names(config.wandb)
+    return config
+
+
+def new_config(settings: Mapping[str, Any]) -> Config:
+    """The settings of a new run, which takes its network and game from any `init-from`."""
+    given = dotted_settings(settings)
+    if given.get("init_from") in (None, "None"):
+        return make_config(given)
+    parent = locate(str(given["init_from"]))[0].manifest().config
+    theirs, own_group = flatten(parent.used_settings()), f"{plugins.group_name(parent.network)}."
+    fixed = {k: v for k, v in theirs.items() if k in ARCHITECTURE or k.startswith(own_group)}
+    usual = {name: theirs[name] for name in ("game", "protocol", "backend", "wrappers")}
+    if parent.trunk == "separate":
+        usual["trunk"] = parent.trunk
+    config = make_config(given, inherited=usual | fixed)
+    if changes := _differences(fixed, flatten(config.used_settings())):
+        raise UserError(f"init-from: its network has other settings (stored -> given):{changes}")
     return config
 
 
 def require_same_run(stored: Config, given: Config, subject: str) -> None:
-    before, after = (
-        {spelled(name): value for name, value in each.defining_settings().items()}
-        for each in (stored, given)
-    )
-    if changes := differences(before, after):
+    if changes := _differences(stored.defining_settings(), given.defining_settings()):
         raise UserError(
-            f"{subject} with other settings (stored -> given):\n  "
-            + "\n  ".join(changes)
-            + "\nGive the stored settings to continue it, or choose another folder."
+            f"{subject} with other settings (stored -> given):{changes}"
+            "\nGive the stored settings to continue it, or choose another folder."
         )
 
 
-def is_finished(folder: RunFolder, config: Config) -> bool:
-    return folder.has_reached(config.steps) and not checkpoint.is_damaged(folder.checkpoint_file)
+def _differences(*pair: Mapping[str, Any]) -> str:
+    before, after = ({spelled(name): each[name] for name in each} for each in pair)
+    return "".join(f"\n  {change}" for change in differences(before, after))

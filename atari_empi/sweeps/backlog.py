@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from atari_empi.errors import UserError
 from atari_empi.runs import restart
 from atari_empi.runs.config import Config
-from atari_empi.runs.parsing import make_config, read_toml
+from atari_empi.runs.parsing import make_config
+from atari_empi.runs.toml import read_toml
 from atari_empi.sweeps.folder import SweepFolder
 
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from atari_empi.envs.games import games_in
 from atari_empi.errors import UserError, suggestion
 from atari_empi.runs.config import flatten
-from atari_empi.runs.parsing import dotted_settings, make_config, read_toml, setting_fields, spelled
+from atari_empi.runs.parsing import dotted_settings, make_config, setting_fields, spelled
+from atari_empi.runs.toml import read_toml
 
 MAX_RUNS = 100_000
 _MAX_NAME_LENGTH = 180

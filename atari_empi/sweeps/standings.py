@@ -8,7 +8,8 @@ from atari_empi.errors import UserError
 from atari_empi.runs import files
 from atari_empi.runs.config import Config
 from atari_empi.runs.folder import RUN_MARKS, RunFolder, State
-from atari_empi.runs.parsing import make_config, read_toml
+from atari_empi.runs.parsing import make_config
+from atari_empi.runs.toml import read_toml
 from atari_empi.sweeps import slurm
 from atari_empi.sweeps.folder import SweepFolder
 

@@ -1,6 +1,7 @@
 """The sampled estimates of real EMPI and TRPO updates, beside the truth."""
 
 from dataclasses import dataclass
+from pkgutil import resolve_name
 
 import numpy as np
 import torch
@@ -84,7 +85,7 @@ def calibrate(mdp: MDP, algo: str, exact_values: bool, updates: int, seed: int =
     collector = Collector(
         envs, table, generator, length=ROLLOUT_STEPS, gamma=mdp.gamma, gae_lambda=GAE_LAMBDA
     )
-    kind = ALGORITHMS[algo]
+    kind = resolve_name(ALGORITHMS[algo])
     algorithm = kind(table, kind.Settings(**SETTINGS[algo]), Context(mdp.gamma, generator))
     # One more batch than updates, to judge the last; and no annealing to speak of.
     records = Trainer(collector, algorithm, anneal_steps=10**12).run(10**12)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from atari_empi.envs.interface import Step
-from atari_empi.networks.actor_critic import ActorCritic, Trunk
+from atari_empi.networks import ActorCritic
 from atari_empi.tabular.mdp import MDP
 
 
@@ -40,22 +40,26 @@ class TabularEnv:
         return step
 
 
-class _OneHot(Trunk):
+class _OneHot(torch.nn.Module):
+    def __init__(self, states: int) -> None:
+        super().__init__()
+        self.states = states
+
     def forward(self, states: Tensor) -> Tensor:
-        return torch.nn.functional.one_hot(states, self.features).to(self.dtype)
+        return torch.nn.functional.one_hot(states, self.states).double()
 
 
 class LookupNetwork(ActorCritic):
     """A logit for each state and action and a value for each state, all starting at zero."""
 
     def __init__(self, mdp: MDP) -> None:
-        super().__init__(mdp.actions, _OneHot(mdp.states, torch.float64))
+        super().__init__(mdp.actions, mdp.states, _OneHot(mdp.states))
         self.double()
         for parameter in self.parameters():
             torch.nn.init.zeros_(parameter)
 
     def policy(self) -> Tensor:
-        return self.batch_log_probs(torch.arange(self.trunk.features)).exp()
+        return self.batch_log_probs(torch.arange(self.features)).exp()
 
     def set_values(self, values: Tensor) -> None:
-        self.value_head.load_state_dict({"weight": values.unsqueeze(0), "bias": torch.zeros(1)})
+        self.heads["value"].load_state_dict({"weight": values.unsqueeze(0), "bias": torch.zeros(1)})

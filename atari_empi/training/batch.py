@@ -1,12 +1,8 @@
-"""One iteration's experience, as the algorithms and the diagnostics see it."""
-
-from __future__ import annotations
+"""One iteration's experience, as the algorithms and the estimators see it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from torch import Tensor
+from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -14,7 +10,7 @@ class Batch:
     """n = time × envs steps on the training device. Row `t * envs + i` is env i at time t."""
 
     observations: Tensor
-    """In the network's own layout; frames stay uint8."""
+    """As the envs gave them; frames stay uint8, (n, 4, 84, 84)."""
     actions: Tensor
     log_probs: Tensor
     """(n, actions): the whole distribution that acted, which exact TV needs."""

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from atari_empi import bounds
+from atari_empi.algorithms.base import require_finite
 from atari_empi.training.batch import Batch
+from atari_empi.training.estimator import Estimates, Estimator, Iteration
 
 
 def _floats(estimates: dict[str, Tensor]) -> dict[str, float]:
@@ -76,3 +78,24 @@ def explained_variance(batch: Batch) -> float | None:
     """How much of the returns' variance the critic predicted: 1 is all, 0 is none."""
     variance = batch.returns.var(correction=0).item()
     return 1 - batch.advantages.var(correction=0).item() / variance if variance > 0 else None
+
+
+class Bounds(Estimator):
+    def estimate(self, iteration: Iteration) -> Estimates:
+        batch, algorithm = iteration.batch, iteration.algorithm
+        gamma, error = algorithm.context.gamma, algorithm.context.advantage_error
+        estimates = estimate_bounds(batch, iteration.new_log_probs, gamma, error, algorithm.max_kl)
+        require_finite(estimates)
+        return {**estimates, "critic/explained_variance": explained_variance(batch)}
+
+
+class HoldOut(Estimator):
+    def estimate(self, iteration: Iteration) -> Estimates:
+        if iteration.previous_network is None:
+            return {}
+        previous = iteration.previous_network.batch_log_probs(iteration.batch.observations)
+        return estimate_holdout_gain(iteration.batch, previous, iteration.algorithm.context.gamma)
+
+
+def standard_estimators() -> dict[str, Estimator]:
+    return {"holdout": HoldOut(), "bounds": Bounds()}

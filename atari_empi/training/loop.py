@@ -1,16 +1,17 @@
-"""The training loop: collect, update, diagnose, yield a record."""
+"""The training loop: collect, update, estimate, yield a record."""
 
 import copy
+import math
 import statistics
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from atari_empi.algorithms.base import Algorithm, require_finite
-from atari_empi.errors import Diverged
-from atari_empi.training.batch import Batch
-from atari_empi.training.estimates import estimate_bounds, estimate_holdout_gain, explained_variance
+from atari_empi.errors import Diverged, UserError
+from atari_empi.training.estimates import standard_estimators
+from atari_empi.training.estimator import Estimates, Estimator, Iteration
 from atari_empi.training.rollout import Collector
 
 
@@ -31,14 +32,24 @@ class _Stopwatch:
 
 
 class Trainer:
-    def __init__(self, collector: Collector, algorithm: Algorithm, anneal_steps: int) -> None:
+    def __init__(
+        self,
+        collector: Collector,
+        algorithm: Algorithm,
+        anneal_steps: int,
+        estimators: Mapping[str, Estimator] | None = None,
+    ) -> None:
+        """`estimators` run after the standard ones. Their names key their saved state."""
         self.collector = collector
         self.algorithm = algorithm
         self.network = algorithm.network
         self.iteration = 0
         self.steps = 0
         self._anneal_steps = anneal_steps
-        self._previous_network = copy.deepcopy(self.network)
+        self._estimators = {**standard_estimators(), **(estimators or {})}
+        self._previous_network, self._spare_network = (
+            copy.deepcopy(self.network) for _ in range(2)
+        )
         self._recent_scores: deque[float] = deque(maxlen=100)
         self._games = 0
         self._elapsed = 0.0
@@ -58,23 +69,30 @@ class Trainer:
 
     def _iterate(self, stopwatch: _Stopwatch) -> Record:
         seconds = {"time/record": stopwatch.lap()}
+        estimates = [
+            each.before_batch(self._previous_network, self.network, self.steps)
+            for each in self._estimators.values()
+            if self.iteration
+        ]
+        old_network = self._spare_network
+        old_network.load_state_dict(self.network.state_dict())
+        seconds["time/estimates"] = stopwatch.lap()
+
         batch, games, acting_seconds = self.collector.collect()
         seconds |= {"time/act": acting_seconds, "time/emulate": stopwatch.lap() - acting_seconds}
 
-        estimates = self._judge_previous_update(batch)
-        seconds["time/estimates"] = stopwatch.lap()
-
         update = self.algorithm.update(batch, self.steps / self._anneal_steps)
+        require_finite(update.metrics)
         seconds["time/update"] = stopwatch.lap()
 
-        log_probs, context = update.log_probs, self.algorithm.context
-        if log_probs is None:
-            log_probs = self.network.batch_log_probs(batch.observations)
-        estimates |= estimate_bounds(
-            batch, log_probs, context.gamma, context.advantage_error, self.algorithm.max_kl
-        )
-        estimates["critic/explained_variance"] = explained_variance(batch)
-        require_finite({**update.metrics, **estimates})
+        new = update.log_probs
+        if new is None:
+            new = self.network.batch_log_probs(batch.observations)
+        previous = self._previous_network if self.iteration else None
+        seen = Iteration(batch, self.algorithm, new, self.network, old_network, previous)
+        due = [each for each in self._estimators.values() if (self.iteration + 1) % each.every == 0]
+        estimates += [each.estimate(seen) for each in due]
+        self._previous_network, self._spare_network = old_network, self._previous_network
         seconds["time/estimates"] += stopwatch.lap()
 
         episodes = [{"steps": self.steps + taken, **game._asdict()} for taken, game in games]
@@ -88,23 +106,13 @@ class Trainer:
             "steps": self.steps,
             "score/mean100": statistics.fmean(self._recent_scores) if self._games else None,
             "score/games": self._games,
-            **estimates,
-            **update.metrics,
+        }
+        times = {
             **{phase: round(duration, 5) for phase, duration in seconds.items()},
             "time/steps_per_second": round(len(batch) / sum(seconds.values()), 1),
             "time/elapsed": round(self._elapsed, 3),
         }
-        return Record(metrics, episodes)
-
-    def _judge_previous_update(self, batch: Batch) -> dict[str, float | None]:
-        """The hold-out estimates; then keep the acting policy, to judge the coming update."""
-        estimates = {}
-        if self.iteration:
-            log_probs = self._previous_network.batch_log_probs(batch.observations)
-            gamma = self.algorithm.context.gamma
-            estimates = estimate_holdout_gain(batch, log_probs, gamma)
-        self._previous_network.load_state_dict(self.network.state_dict())
-        return estimates
+        return Record(_merged([metrics, *estimates, update.metrics, times]), episodes)
 
     def state_dict(self) -> dict[str, Any]:
         """Everything but the envs."""
@@ -114,6 +122,7 @@ class Trainer:
             "network": self.network.state_dict(),
             "previous_network": self._previous_network.state_dict(),
             "algorithm": self.algorithm.state_dict(),
+            "estimators": {name: each.state_dict() for name, each in self._estimators.items()},
             "generator": self.algorithm.context.generator.get_state(),
             "episode_steps": list(self.collector.episode_steps),
             "recent_scores": list(self._recent_scores),
@@ -127,8 +136,20 @@ class Trainer:
         self.network.load_state_dict(state["network"])
         self._previous_network.load_state_dict(state["previous_network"])
         self.algorithm.load_state_dict(state["algorithm"])
+        for name in self._estimators.keys() & state["estimators"].keys():
+            self._estimators[name].load_state_dict(state["estimators"][name])
         self.algorithm.context.generator.set_state(state["generator"])
         self.collector.episode_steps = list(state["episode_steps"])
         self._recent_scores = deque(state["recent_scores"], maxlen=100)
         self._games = state["games"]
         self._elapsed = state["elapsed"]
+
+
+def _merged(parts: Iterable[Estimates]) -> dict[str, float | None]:
+    merged: dict[str, float | None] = {}
+    for key, value in (item for part in parts for item in part.items()):
+        if key in merged:
+            raise UserError(f"the key {key!r} is logged twice; give yours another name")
+        number = value if value is None or type(value) is int else float(value)
+        merged[key] = number if number is not None and math.isfinite(number) else None
+    return merged

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from atari_empi.advantages import generalized_advantages, td_errors
 from atari_empi.envs.interface import Env, Game
-from atari_empi.fast.cuda_graphs import Graphed
 from atari_empi.fast.process import torch_threads
-from atari_empi.networks.actor_critic import ActorCritic
+from atari_empi.networks import CHUNK, ActorCritic
 from atari_empi.training.batch import Batch
 
 
@@ -48,7 +47,7 @@ class Collector:
         length: int,
         gamma: float,
         gae_lambda: float,
-        cuda_graphs: bool = False,
+        capture: Callable[[Callable], Callable] | None = None,
     ) -> None:
         self.envs = envs
         self.episode_steps = [0] * len(envs)
@@ -58,40 +57,41 @@ class Collector:
         self._gamma = gamma
         self._gae_lambda = gae_lambda
         self._decide: Callable[..., tuple[Tensor, Tensor]] = (
-            Graphed(self._act) if cuda_graphs else self._act
+            capture(self._act) if capture else self._act
         )
         self._staging = torch.from_numpy(np.stack([env.observation for env in envs]))
         if network.device.type == "cuda":
             self._staging = self._staging.pin_memory()
-        packed = self._observe(slice(None))
-        self._observations = packed.new_empty((length, *packed.shape))
-        self._features = network.policy_head.weight.new_empty(
-            (length, len(envs), network.trunk.features)
-        )
 
     def collect(self) -> Rollout:
-        """The batch's observations are a buffer that the next call overwrites."""
-        outcomes = _Outcomes(self._length, len(self.envs))
+        network, shape = self._network, (self._length, len(self.envs))
+        observations = self._staging.new_empty(
+            (self._length, *self._staging.shape), device=network.device
+        )
+        features = next(network.heads.parameters()).new_empty((*shape, network.features))
+        outcomes = _Outcomes(*shape)
         noise = self._gumbel_noise()
         groups = self._groups()
         acting_seconds = 0.0
         threads = 1 if len(groups) > 1 else torch.get_num_threads()
-        with self._network.frozen(), torch_threads(threads):
+        with network.frozen(), torch_threads(threads):
             for step in range(self._length):
                 for group in groups:
                     if step:
                         self._receive(step - 1, group, outcomes)
                     started = time.perf_counter()
-                    observations = self._observations[step, group].copy_(self._observe(group))
-                    chosen, features = self._decide(observations, noise[step, group])
+                    seen = observations[step, group].copy_(self._observe(group), non_blocking=True)
+                    chosen, encoded = self._decide(seen, noise[step, group])
                     actions = chosen.tolist()  # the step's one host sync
                     acting_seconds += time.perf_counter() - started
                     for env, action in zip(self.envs[group], actions, strict=True):
                         env.send(action)
-                    self._features[step, group] = features
+                    features[step, group] = encoded
                     outcomes.actions[step, group] = actions
             self._receive(self._length - 1, slice(0, len(self.envs)), outcomes)
-        return Rollout(self._assemble(outcomes), outcomes.games, acting_seconds)
+        with network.frozen():
+            batch = self._assemble(observations.flatten(0, 1), features.flatten(0, 1), outcomes)
+        return Rollout(batch, outcomes.games, acting_seconds)
 
     def _groups(self) -> list[slice]:
         """The envs that act together.
@@ -113,13 +113,12 @@ class Collector:
     def _observe(self, group: slice) -> Tensor:
         staging = self._staging[group]
         np.stack([env.observation for env in self.envs[group]], out=staging.numpy())
-        return self._network.trunk.pack(staging.to(self._network.device, non_blocking=True))
+        return staging
 
-    @torch.inference_mode()
     def _act(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Actions, and the features from which the rest is computed once for the whole batch."""
-        features = self._network.trunk(observations)
-        return (self._network.policy_head(features) + noise).argmax(-1), features
+        features = self._network.encode(self._network.trunk, observations)
+        return (self._network.heads["policy"](features) + noise).argmax(-1), features
 
     def _receive(self, step: int, group: slice, outcomes: _Outcomes) -> None:
         for index in range(group.start, group.stop):
@@ -136,19 +135,16 @@ class Collector:
             if outcome.game is not None:
                 outcomes.games.append(((step + 1) * len(self.envs), outcome.game))
 
-    @torch.no_grad()
-    def _assemble(self, outcomes: _Outcomes) -> Batch:
+    def _assemble(self, observations: Tensor, features: Tensor, outcomes: _Outcomes) -> Batch:
         network, envs = self._network, len(self.envs)
-        observations = self._observations.flatten(0, 1)
-        features = self._features.flatten(0, 1)
-        values = (
-            network.values_from(features) if network.shared else network.batch_values(observations)
-        )
+        outputs = [*map(network.read_heads, observations.split(CHUNK), features.split(CHUNK))]
+        values = torch.cat([each["value"] for each in outputs])
 
-        next_values = torch.cat([values[envs:], network.batch_values(self._observe(slice(None)))])
+        last_values = network.batch_values(self._observe(slice(None)).to(network.device))
+        next_values = torch.cat([values[envs:], last_values])
         if outcomes.final_observations:
             finals = torch.from_numpy(np.stack(list(outcomes.final_observations.values())))
-            final_values = network.batch_values(network.trunk.pack(finals.to(network.device)))
+            final_values = network.batch_values(finals.to(network.device))
             next_values[list(outcomes.final_observations)] = final_values
 
         def on_device(array: np.ndarray, dtype: torch.dtype = values.dtype) -> Tensor:
@@ -166,7 +162,7 @@ class Collector:
         return Batch(
             observations=observations,
             actions=on_device(outcomes.actions, torch.int64).flatten(),
-            log_probs=network.log_probs_from(features),
+            log_probs=torch.cat([each["policy"] for each in outputs]),
             values=values,
             td_errors=errors.flatten(),
             advantages=advantages.flatten(),

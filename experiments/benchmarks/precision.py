@@ -4,9 +4,9 @@ import argparse
 import copy
 
 import torch
+from atari_empi.networks.actor_critic import ActorCritic, Trunk
 
 from atari_empi import bounds
-from atari_empi.networks.actor_critic import ActorCritic, Trunk
 from atari_empi.play.policy import SavedPolicy
 from atari_empi.reports.table import Table
 from atari_empi.runs import assembly, checkpoint

@@ -54,7 +54,7 @@ def test_the_literal_algorithm_undoes_the_policy_and_keeps_the_value_head():
     assert (metrics["empi/accepted"], metrics["empi/halvings"]) == (0, 4)
     assert weights_of(network.policy_parameters()).equal(policy)
     assert not weights_of(network.critic_parameters()).equal(critic)
-    assert empi.state_dict()["steps"][0] == 8
+    assert empi.state_dict()["moments"][0]["step"] == 8
 
 
 def test_a_step_that_is_too_long_is_halved_until_it_passes():

@@ -2,12 +2,9 @@ import pytest
 import torch
 
 from atari_empi.algorithms import ALGORITHMS
-from atari_empi.algorithms.adam import Adam
 from atari_empi.algorithms.base import Context
 from atari_empi.algorithms.descent import Descent
-from atari_empi.networks.actor_critic import ActorCritic
-from atari_empi.networks.trunks import SmallTrunk
-from tests.helpers import batch_from, make_algorithm, small_network, weights_of
+from tests.helpers import batch_from, make_algorithm, pixel_network, small_network, weights_of
 
 
 def test_ppo_clips_only_what_would_flatter():
@@ -25,15 +22,31 @@ def test_equal_advantages_stay_finite(algo):
     assert weights_of(network.parameters()).isfinite().all()
 
 
-def test_adam_is_pytorchs():
-    ours, theirs = (torch.ones(5, requires_grad=True) for _ in range(2))
-    adam, reference = Adam([ours]), torch.optim.Adam([theirs], lr=0.1, eps=1e-5)
-    adam.set_rate(0.1)
-    for gradient in 1e-4 * torch.randn(20, 5):
-        ours.grad = theirs.grad = gradient
-        adam.step()
-        reference.step()
-    torch.testing.assert_close(ours, theirs)
+def test_a_parameter_without_a_gradient_stands_still():
+    always, once = (torch.zeros(1, requires_grad=True) for _ in range(2))
+    used = iter([always + once, always, always])
+    limits = {"epochs": 3, "minibatch_size": 1, "learning_rate": 0.1, "max_grad_norm": 9.0}
+    context = Context(0.9, torch.Generator())
+    Descent(lambda _: (next(used).sum(), {}), [always, once], context, **limits).run(
+        [torch.ones(1)], 0
+    )
+    assert [always.item(), once.item()] == pytest.approx([-0.3, -0.1], rel=1e-3)
+
+
+def test_every_parameter_is_the_policys_or_the_critics():
+    network = small_network(shared=False)
+    network.add_head("extra", 2)
+    policy, critic = set(network.policy_parameters()), set(network.critic_parameters())
+    assert policy.isdisjoint(critic)
+    assert policy | critic == set(network.parameters())
+    network.log_probs(torch.ones(1, 5).double())[0, 0].backward()
+    assert policy == {each for each in network.parameters() if each.grad is not None}
+
+
+def test_an_objective_sees_the_progress():
+    ppo = make_algorithm("ppo", network := small_network())
+    ppo.update(batch_from(network), 0.25)
+    assert ppo.progress == 0.25
 
 
 def test_each_epoch_sees_each_sample_once_in_a_new_order():
@@ -61,8 +74,8 @@ def test_each_epoch_sees_each_sample_once_in_a_new_order():
 )
 def test_the_minibatch_loop_neither_syncs_nor_mixes_devices(algo, settings):
     """On the meta device, reading a value or meeting a CPU tensor raises."""
-    network = ActorCritic(4, SmallTrunk(torch.bfloat16)).to("meta")
-    frames = network.trunk.pack(torch.empty(64, 4, 84, 84, dtype=torch.uint8, device="meta"))
+    network = pixel_network(bf16=True).to("meta")
+    frames = torch.empty(64, 4, 84, 84, dtype=torch.uint8, device="meta")
     batch = batch_from(network, observations=frames)
     algorithm = make_algorithm(algo, network, **settings)
     samples = () if algo == "trpo" else algorithm.samples(batch)

@@ -4,11 +4,15 @@ import torch
 from atari_empi import bounds
 from atari_empi.algorithms import trpo as trpo_module
 from atari_empi.algorithms.natural_gradient import conjugate_gradient, fisher_product, flatten
-from atari_empi.algorithms.tangents import TangentsOnly
-from atari_empi.networks import patches
-from atari_empi.networks.actor_critic import ActorCritic
-from atari_empi.networks.trunks import TRUNKS
-from tests.helpers import batch_from, make_algorithm, small_network, sprite_frames, weights_of
+from atari_empi.fast import patches
+from tests.helpers import (
+    batch_from,
+    make_algorithm,
+    pixel_network,
+    small_network,
+    sprite_frames,
+    weights_of,
+)
 
 
 def kl_gradient(network, observations):
@@ -46,16 +50,16 @@ def test_fisher_products_match_the_explicit_matrix():
 def test_fisher_products_through_convolutions_match_the_kl_hessian(
     name, dtype, tolerance, most_distinct, monkeypatch
 ):
-    network = ActorCritic(4, TRUNKS[name](dtype))
+    network = pixel_network(name, bf16=dtype == torch.bfloat16)
     parameters = network.policy_parameters()
     for parameter in parameters:
         parameter.data.add_(torch.randn_like(parameter), alpha=0.01)
-    frames = network.trunk.pack(sprite_frames(16))
+    frames = sprite_frames(16)
     vector = torch.randn_like(flatten(parameters))
     monkeypatch.setattr(patches, "MOST_DISTINCT", 0)
     expected = flatten(torch.autograd.grad(kl_gradient(network, frames), parameters, vector))
     monkeypatch.setattr(patches, "MOST_DISTINCT", most_distinct)
-    with TangentsOnly():
+    with network.linearized():
         log_probs = network.log_probs(frames)
     assert (fisher_product(log_probs, parameters)(vector) - expected).norm() < (
         tolerance * expected.norm()
@@ -63,10 +67,10 @@ def test_fisher_products_through_convolutions_match_the_kl_hessian(
 
 
 def test_a_fisher_product_takes_no_convolution_that_it_does_not_need():
-    network = ActorCritic(4, TRUNKS["nature"](torch.float32))
+    network = pixel_network("nature")
     parameters = network.policy_parameters()
-    with TangentsOnly():
-        log_probs = network.log_probs(network.trunk.pack(torch.ones(2, 4, 84, 84).byte()))
+    with network.linearized():
+        log_probs = network.log_probs(torch.ones(2, 4, 84, 84).byte())
     product = fisher_product(log_probs, parameters)
     with torch.profiler.profile() as profile:
         product(flatten(parameters).detach())
@@ -76,10 +80,10 @@ def test_a_fisher_product_takes_no_convolution_that_it_does_not_need():
 
 
 def test_a_fisher_product_stays_on_its_device_and_never_waits_for_it():
-    network = ActorCritic(4, TRUNKS["small"](torch.bfloat16)).to("meta")
+    network = pixel_network(bf16=True).to("meta")
     parameters = network.policy_parameters()
-    frames = network.trunk.pack(torch.empty(32, 4, 84, 84, dtype=torch.uint8, device="meta"))
-    with TangentsOnly():
+    frames = torch.empty(32, 4, 84, 84, dtype=torch.uint8, device="meta")
+    with network.linearized():
         log_probs = network.log_probs(frames)
     assert fisher_product(log_probs, parameters)(flatten(parameters).detach()).is_meta
 

@@ -10,8 +10,7 @@ from atari_empi import RunFolder, UserError, evaluate
 from atari_empi.envs.atari import AtariEnv
 from atari_empi.envs.interface import Game, Step
 from atari_empi.envs.seeds import training_seeds
-from atari_empi.play.evaluation import play
-from atari_empi.play.policy import SavedPolicy
+from atari_empi.play.evaluation import play, playing_rules
 from atari_empi.play.video import record_video
 
 
@@ -37,7 +36,7 @@ def test_a_policy_that_never_serves_ends_at_the_frame_cap(trained, tmp_path):
     run = RunFolder(shutil.copytree(trained.path, tmp_path / "run"))
     run.config_file.write_text(run.config_file.read_text().replace("classic", "sticky"))
     state = torch.load(run.checkpoint_file, weights_only=True)
-    only_noop = {"policy_head.weight": torch.zeros(18, 256), "policy_head.bias": torch.eye(18)[0]}
+    only_noop = {"heads.policy.weight": torch.zeros(18, 256), "heads.policy.bias": torch.eye(18)[0]}
     state["trainer"]["network"].update(only_noop)
     torch.save(state, run.checkpoint_file)
     assert evaluate(run.path, 1, greedy=True, max_frames=1200).games == [
@@ -63,7 +62,7 @@ def test_no_game_is_played_on_a_training_seed(trained, tmp_path):
 
 
 def test_the_other_protocol_lends_its_stickiness_and_not_its_actions(trained):
-    rules = SavedPolicy(trained.path).rules("sticky", 1000)
+    rules = playing_rules(trained.manifest().config, "sticky", 1000)
     assert (rules.sticky_probability, rules.all_actions, rules.fire_to_serve) == (0.25, False, True)
 
 

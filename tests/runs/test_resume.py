@@ -1,10 +1,13 @@
 import errno
+import fcntl
 import json
 import multiprocessing
 import os
 import random
 import shutil
 import signal
+import subprocess
+import sys
 import time
 from unittest import mock
 
@@ -12,13 +15,13 @@ import pytest
 import torch
 
 from atari_empi import RunFolder, UserError, train
-from atari_empi.algorithms.adam import Adam
+from atari_empi.cli import main
 from atari_empi.runs import files
 from tests.helpers import record_of, steps_of, tiny, wait_until
 
 # Children forked from a server that has imported PyTorch start in no time.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["atari_empi.runs.session"])
+PROCESSES.set_forkserver_preload(["atari_empi.runs.session", "torch._dynamo"])
 
 
 @pytest.mark.parametrize(
@@ -118,7 +121,7 @@ def test_an_error_in_the_callback_saves_the_run_first(tmp_path):
 
 def test_ctrl_c_in_the_middle_of_an_update_waits_for_a_safe_point(tmp_path, monkeypatch):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
-    monkeypatch.setattr(Adam, "set_rate", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(torch.optim.Adam, "step", lambda _: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path, **tiny())
     assert RunFolder(tmp_path).status() == ("stopped", 64, None)
@@ -167,7 +170,7 @@ def test_damage_costs_at_most_the_last_interval(trained, tmp_path, damage, caplo
     train(tmp_path, **tiny(steps=640))
     assert record_of(tmp_path) == record_of(trained.path)
     assert run.manifest().launches[-1]["steps"] >= 448
-    assert "will be done again" in caplog.text
+    assert "will be done again" in caplog.text or "mended" in caplog.text
 
 
 def test_with_no_readable_checkpoint_nothing_is_touched(copy):
@@ -197,6 +200,49 @@ def test_a_full_disk_in_a_save_keeps_the_checkpoint_before(copy, monkeypatch):
 
 def test_a_newer_format_is_refused(copy):
     stored = json.loads(copy.config_file.read_text())
-    copy.config_file.write_text(json.dumps(stored | {"format_version": 2}))
+    copy.config_file.write_text(json.dumps(stored | {"format_version": 3}))
     with pytest.raises(UserError, match="upgrade"):
         train(copy.path, **tiny())
+
+
+def test_settings_that_are_not_given_come_from_the_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    run = train("runs/breakout-empi-seed1", **tiny(steps=64, gamma=0.5))
+    assert main(["train", "--out", str(run.path), "--steps", "128"]) == 0
+    assert (steps_of(run.path), run.manifest().config.gamma) == (128, 0.5)
+    assert main(["train", "--steps", "192"]) == 2, "a folder that was not named lends nothing"
+    assert "gamma: 0.5 -> 0.99" in capsys.readouterr().err
+
+
+def test_the_lock_is_a_posix_one_that_other_nodes_see(copy):
+    take = "import fcntl, sys; fcntl.lockf(open(sys.argv[1], 'a'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    command = [sys.executable, "-c", take, copy.path / "writer.lock"]
+    with copy.lock():
+        assert copy.is_locked()
+        assert b"BlockingIOError" in subprocess.run(command, capture_output=True).stderr
+    assert subprocess.run(command).returncode == 0
+
+
+def test_a_file_system_without_locks_is_named(copy, monkeypatch):
+    monkeypatch.setattr(fcntl, "fcntl", mock.Mock(side_effect=OSError(errno.ENOSYS, "no")))
+    with pytest.raises(UserError, match="without locking"):
+        train(copy.path, steps=704)
+    assert copy.status().state == "finished"
+
+
+def test_an_os_error_from_elsewhere_is_not_blamed_on_the_folder(copy, monkeypatch):
+    missing = FileNotFoundError(errno.ENOENT, "No such file", "levels.txt")
+    monkeypatch.setattr(torch.optim.Adam, "step", mock.Mock(side_effect=missing))
+    with pytest.raises(FileNotFoundError):
+        train(copy.path, steps=704)
+    assert copy.status().error == f"FileNotFoundError: {missing}"
+
+
+def test_float32_is_never_tf32_and_cudnn_repeats_itself(tmp_path):
+    def switches():
+        cudnn = torch.backends.cudnn
+        return cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32, cudnn.deterministic
+
+    before, seen = switches(), []
+    train(tmp_path, on_iteration=lambda _: seen.append(switches()), **tiny(steps=64))
+    assert (seen, switches()) == ([(False, False, True)], before)

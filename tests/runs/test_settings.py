@@ -6,13 +6,20 @@ import torch
 
 from atari_empi import UserError, train
 from atari_empi.runs.assembly import make_envs, place
-from atari_empi.runs.parsing import make_config, read_toml
+from atari_empi.runs.parsing import make_config
+from atari_empi.runs.toml import read_toml
 from tests.helpers import tiny
 
 
 @pytest.mark.parametrize("text", ["10M", "1e7", "10_000_000", "10,000,000", "10 m", "10000k", 1e7])
 def test_counts(text):
     assert make_config({"steps": text}).steps == 10_000_000
+
+
+def test_unset_values_and_lists_work_as_wandb_agent_writes_them():
+    unset = dict.fromkeys(("empi.scale", "threads", "trunk", "estimators", "init_from"), "None")
+    assert make_config(unset) == make_config({})
+    assert make_config({"wandb.tags": "['a', 'b,c']"}).wandb.tags == ("a", "b,c")
 
 
 def test_a_short_run_is_the_beginning_of_a_benchmark_run():
@@ -31,6 +38,12 @@ def test_a_short_run_is_the_beginning_of_a_benchmark_run():
         ({"seed": True}, "seed: "),
         ({"trpo": {"max_kl": 0.1}}, "trpo.max-kl: algo is empi"),
         ({"gama": 0.9}, "did you mean 'gamma'"),
+        ({"n_steps": 128}, "did you mean 'rollout-steps'"),
+        ({"ppo": {"ent_coef": 0}}, "did you mean 'ppo.entropy-coef'"),
+        ({"steps": "9" * 5000}, "steps: expected"),
+        ({"seed": "9" * 5000}, "seed: "),
+        ({"wandb.tags": "['a'"}, "wandb.tags: expected"),
+        ({"wandb.project": "ALE/Pong-v5"}, "wandb.project: W&B takes no"),
         ({"scale": 0.1}, "did you mean 'empi.scale'"),
         ({"envs": 1, "rollout_steps": 65, "empi": {"minibatch_size": 64}}, "empi.minibatch-size"),
         ({"envs": 1024, "rollout_steps": "1M"}, "envs × rollout-steps: .* GB"),
@@ -75,8 +88,15 @@ def test_only_the_emulators_threads_are_patient():
         (b"steps = 10M", "not valid TOML.*quotes"),
         ("seed = 1".encode("utf-16"), "save it as UTF-8"),
         (b"#" * (2**20 + 1), "1 MiB"),
+        (b"game: pong\nsteps: 5", "YAML"),
+        (b"seed = " + b"[" * 2000 + b"]" * 2000, "16 deep"),
+        (b"seed = " + b"{a = " * 100 + b"1" + b"}" * 100, "16 deep"),
+        (b"seed = " + b"9" * 5000, "64 bits"),
+        (b"seed = 0x" + b"f" * 5000, "64 bits"),
+        (b"a." * 40_000 + b"a = 1", "16 deep"),
+        (b"[" + b'"a b" . ' * 40_000 + b"a]", "16 deep"),
     ],
-    ids=["unquoted", "utf-16", "huge"],
+    ids=lambda value: repr(value[:12]),
 )
 def test_an_unreadable_file_names_its_fault(tmp_path, content, message):
     (tmp_path / "a.toml").write_bytes(content)

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from atari_empi import UserError
-from atari_empi.runs.parsing import make_config, read_toml
+from atari_empi.runs.parsing import make_config
+from atari_empi.runs.toml import read_toml
 from atari_empi.sweeps.backlog import find_backlog
 from atari_empi.sweeps.experiment import load_experiment
 from atari_empi.sweeps.folder import SweepFolder

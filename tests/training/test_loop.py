@@ -1,4 +1,5 @@
 import copy
+from unittest import mock
 
 import pytest
 import torch
@@ -6,16 +7,14 @@ import torch
 from atari_empi import bounds, train
 from atari_empi.algorithms import ALGORITHMS
 from atari_empi.errors import Diverged
-from atari_empi.networks.actor_critic import ActorCritic
-from atari_empi.networks.trunks import SmallTrunk
 from atari_empi.training.loop import Trainer
 from atari_empi.training.rollout import Collector
-from tests.helpers import BrightHalf, make_algorithm, tiny
+from tests.helpers import BrightHalf, make_algorithm, pixel_network, tiny
 
 
 def pixel_trainer(algo, device="cpu", cuda_graphs=False, dtype=torch.float32, **settings):
     torch.manual_seed(0)
-    network = ActorCritic(2, SmallTrunk(dtype)).to(device)
+    network = pixel_network(actions=2, bf16=dtype == torch.bfloat16).to(device)
     algorithm = make_algorithm(algo, network, cuda_graphs=cuda_graphs, **settings)
     collector = Collector(
         [BrightHalf(seed) for seed in range(4)],
@@ -24,7 +23,7 @@ def pixel_trainer(algo, device="cpu", cuda_graphs=False, dtype=torch.float32, **
         length=16,
         gamma=0.99,
         gae_lambda=0.95,
-        cuda_graphs=cuda_graphs,
+        capture=algorithm.context.capture,
     )
     return Trainer(collector, algorithm, anneal_steps=6400)
 
@@ -45,8 +44,9 @@ def test_learning_goes_on_in_bf16():
 def test_the_logged_divergence_is_that_of_the_final_weights(algo):
     trainer = pixel_trainer(algo)
     before = copy.deepcopy(trainer.network)
-    metrics = next(trainer.run(64)).metrics
-    frames = trainer.collector._observations.flatten(0, 1)
+    with mock.patch.object(trainer.algorithm, "update", wraps=trainer.algorithm.update) as update:
+        metrics = next(trainer.run(64)).metrics
+    frames = update.call_args.args[0].observations
     tv = bounds.total_variation(before.log_probs(frames), trainer.network.log_probs(frames))
     assert metrics["policy/tv_max"] == pytest.approx(tv.max().item(), abs=1e-6)
     assert metrics["policy/tv_max"] > 1e-3
@@ -64,7 +64,7 @@ def test_records_anneal_and_judge_the_previous_update():
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_a_non_finite_loss_stops_training_with_its_cause(algo):
     trainer = pixel_trainer(algo)
-    trainer.network.value_head.bias.data.fill_(torch.inf)
+    trainer.network.heads["value"].bias.data.fill_(torch.inf)
     with pytest.raises(Diverged, match=r"iteration 1: .* is (nan|inf)"):
         next(trainer.run(64))
 

@@ -5,15 +5,9 @@ import torch
 from atari_empi.advantages import generalized_advantages
 from atari_empi.envs.interface import Step
 from atari_empi.fast.process import torch_threads
-from atari_empi.networks.actor_critic import ActorCritic, Trunk
-from atari_empi.networks.trunks import SmallTrunk
+from atari_empi.networks import ActorCritic
 from atari_empi.training.rollout import Collector
-from tests.helpers import BrightHalf
-
-
-class Identity(Trunk):
-    def forward(self, observations):
-        return observations
+from tests.helpers import BrightHalf, pixel_network
 
 
 class Scripted:
@@ -42,9 +36,9 @@ class Scripted:
 
 def collector(envs, length, gamma, value_weight=1.0, shared=True):
     """Its network's value is the observation times `value_weight`."""
-    trunks = [Identity(1, torch.float32) for _ in range(1 if shared else 2)]
-    network = ActorCritic(3, *trunks)
-    torch.nn.init.constant_(network.value_head.weight, value_weight)
+    trunks = [torch.nn.Identity() for _ in range(1 if shared else 2)]
+    network = ActorCritic(3, 1, *trunks)
+    torch.nn.init.constant_(network.heads["value"].weight, value_weight)
     generator = torch.Generator().manual_seed(0)
     return Collector(envs, network, generator, length=length, gamma=gamma, gae_lambda=1.0)
 
@@ -62,6 +56,12 @@ def test_truncation_bootstraps_from_the_final_frame_and_termination_does_not(sha
     assert batch.returns.tolist() == pytest.approx([10, 1, 10, 1])
 
 
+def test_a_batch_stays_valid_after_the_next_is_collected():
+    rollouts = collector([Scripted(range(9))], 3, gamma=0.9)
+    first, second = rollouts.collect().batch, rollouts.collect().batch
+    assert torch.cat([first.observations, second.observations]).flatten().tolist() == [*range(6)]
+
+
 def test_episode_time_carries_across_batches():
     rollouts = collector([Scripted([0, 1, 2, 3])], 2, gamma=0.9)
     times = [rollouts.collect().batch.episode_steps.tolist() for _ in range(3)]
@@ -70,7 +70,7 @@ def test_episode_time_carries_across_batches():
 
 def test_actions_follow_the_policy():
     rollouts = collector([Scripted([0, 0]) for _ in range(50)], 100, gamma=0.9)
-    rollouts._network.policy_head.bias.data = torch.tensor([0.7, 0.2, 0.1]).log()
+    rollouts._network.heads["policy"].bias.data = torch.tensor([0.7, 0.2, 0.1]).log()
     shares = rollouts.collect().batch.actions.bincount() / 5000
     assert shares.tolist() == pytest.approx([0.7, 0.2, 0.1], abs=0.02)
 
@@ -78,7 +78,7 @@ def test_actions_follow_the_policy():
 @pytest.mark.parametrize("shared", [True, False])
 def test_each_row_holds_the_networks_answer_to_its_own_observation(shared):
     rollouts = collector([Scripted([i, i + 10, i + 20, 0]) for i in range(4)], 5, 0.9, 2.0, shared)
-    torch.nn.init.normal_(rollouts._network.policy_head.weight)
+    torch.nn.init.normal_(rollouts._network.heads["policy"].weight)
     batch = rollouts.collect().batch
     expected = rollouts._network(batch.observations)
     torch.testing.assert_close((batch.log_probs, batch.values), expected)
@@ -99,7 +99,7 @@ def test_gae_is_the_explicit_sum():
 
 def pixel_batch(threads, length):
     torch.manual_seed(0)
-    network = ActorCritic(2, SmallTrunk(torch.float32))
+    network = pixel_network(actions=2)
     envs, generator = [BrightHalf(i) for i in range(8)], torch.Generator().manual_seed(0)
     with torch_threads(threads):
         rollouts = Collector(envs, network, generator, length=length, gamma=0.9, gae_lambda=0.9)

@@ -24,7 +24,7 @@ class Patches(NamedTuple):
     tiles: Tensor
     """(distinct patches and unused padding, 4): each one's tiles, among all those of the frames."""
     ids: Tensor
-    """(samples, 1, rows − 1, columns − 1): the row of `tiles` that equals each patch."""
+    """(samples, rows − 1, columns − 1): the row of `tiles` that equals each patch."""
 
 
 def distinct_patches(frames: Tensor) -> Patches | None:
@@ -43,7 +43,7 @@ def distinct_patches(frames: Tensor) -> Patches | None:
     examples = ids.new_zeros(len(distinct) + -len(distinct) % _SIZE_STEP)
     # Whichever copy of a patch is written last, the pixels are the same.
     examples.scatter_(0, ids.flatten(), corners[:, :-1, :-1].flatten())
-    return Patches(examples[:, None] + ids.new_tensor([0, 1, columns, columns + 1]), ids[:, None])
+    return Patches(examples[:, None] + ids.new_tensor([0, 1, columns, columns + 1]), ids)
 
 
 def _fingerprints(frames: Tensor) -> Tensor:

@@ -4,23 +4,24 @@ PyTorch's own double backward also computes the derivatives by the input and by 
 Fisher product uses neither, and they take a third of its time.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import Function
-from torch.overrides import TorchFunctionMode
+
+from atari_empi.fast.kernels import Kernels, Sizes
 
 
-class TangentsOnly(TorchFunctionMode):
-    """A graph built in this block gives Jᵀu and Jv, but its second derivatives are wrong."""
+class TangentKernels(Kernels):
+    """A graph built from these gives Jᵀu and Jv, but its second derivatives are wrong."""
 
-    def __torch_function__(
-        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        replacement = _Convolution.apply if function is torch.convolution else function
-        return replacement(*args, **(kwargs or {}))
+    @staticmethod
+    def convolve(maps: Tensor, weight: Tensor, bias: Tensor, stride: Sizes, padding: Sizes) -> Any:
+        dilation, transposed, output_padding, groups = (1, 1), False, (0, 0), 1
+        return _Convolution.apply(
+            maps, weight, bias, stride, padding, dilation, transposed, output_padding, groups
+        )
 
 
 class _Convolution(Function):
@@ -54,6 +55,8 @@ class _PullBack(Function):
         """The product rule: d(x ∗ w + b) = x ∗ dw + db + dx ∗ w."""
         inputs, weight = ctx.saved_tensors
         of_inputs, of_weight, of_bias = tangents
+        if of_weight is None:  # a frozen layer
+            of_weight = torch.zeros_like(weight)
         tangent = torch.convolution(inputs, of_weight, of_bias, *ctx.geometry)
         if of_inputs is not None:
             tangent += torch.convolution(of_inputs, weight, None, *ctx.geometry)

@@ -1,0 +1,65 @@
+"""An actor-critic that runs the trunks that it recognises through faster kernels."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from atari_empi.fast.kernels import Kernel, Kernels, PackedKernels, can_pack
+from atari_empi.fast.recognition import is_recognised
+from atari_empi.fast.tangents import TangentKernels
+from atari_empi.fast.trunk import translate
+from atari_empi.networks import ActorCritic
+
+
+def accelerate(network: ActorCritic, weights_are_final: bool = False) -> ActorCritic:
+    """Speed `network` up in place. Its layers, parameters and state_dict stay as they are."""
+    if type(network) is ActorCritic:
+        network.__class__ = _Accelerated
+        cast(_Accelerated, network)._prepared = {} if weights_are_final else None
+    return network
+
+
+class _Accelerated(ActorCritic):
+    """Looks at a trunk anew for each pass or frozen block, so later edits and hooks are obeyed."""
+
+    _linearized = False
+    _prepared: dict[nn.Module, Kernel | None] | None = None
+
+    def encode(self, trunk: nn.Module, observations: Tensor) -> Tensor:
+        # Frames that are floats may want a gradient, or lie between grey levels.
+        quick = self._quick(trunk) if observations.dtype == torch.uint8 else None
+        return quick(observations) if quick else super().encode(trunk, observations)
+
+    def _quick(self, trunk: nn.Module) -> Kernel | None:
+        if self._prepared is None or torch.is_grad_enabled():
+            return self._translate(trunk, TangentKernels if self._linearized else Kernels)
+        if trunk not in self._prepared:
+            kind = PackedKernels if can_pack(self.device, self.bf16) else Kernels
+            self._prepared[trunk] = self._translate(trunk, kind)
+        return self._prepared[trunk]
+
+    def _translate(self, trunk: nn.Module, kind: type[Kernels]) -> Kernel | None:
+        if not is_recognised(trunk):
+            return None
+        kernels = kind(torch.bfloat16 if self.bf16 else torch.float32)
+        return translate(cast(nn.Sequential, trunk), kernels)
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        outer, self._prepared = self._prepared, self._prepared or {}
+        try:
+            with super().frozen():
+                yield
+        finally:
+            self._prepared = outer
+
+    @contextlib.contextmanager
+    def linearized(self) -> Iterator[None]:
+        outer, self._linearized = self._linearized, True
+        try:
+            yield
+        finally:
+            self._linearized = outer

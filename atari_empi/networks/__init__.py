@@ -1,1 +1,0 @@
-"""Actor-critics: a trunk that turns observations into features, and two linear heads."""
