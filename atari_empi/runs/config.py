@@ -41,14 +41,15 @@ class _CommonSettings(Settings, extra="allow"):
     algo: str = "empi"
     """The algorithm: empi, trpo, ppo, or your own as module:Class."""
     game: Annotated[str, AfterValidator(canonical_game)] = "breakout"
-    """An ALE game: pong, ALE/Pong-v5, PongNoFrameskip-v4 and "beam rider" all work."""
+    """An ALE game: pong, PongNoFrameskip-v4 or "beam rider". An id that implies other rules,
+    such as ALE/Pong-v5, needs protocol to be set."""
     steps: Count = BENCHMARK_STEPS
     """Agent steps (four frames each), rounded up to whole batches: 10M, 1e7 or 10_000_000."""
     seed: int = Field(1, ge=0, le=MAX_RUN_SEED)
     """Seeds the weights, the actions and the emulators; at most 1,048,575."""
     protocol: Literal["classic", "sticky"] = "classic"
     """classic: no-op starts, a lost life ends the episode, FIRE serves. sticky: sticky actions,
-    all 18 actions, whole games."""
+    the full action set, whole games."""
     anneal_steps: Count | None = None
     """The step at which learning rates reach zero. By default the larger of 10M and steps."""
     envs: int = Field(8, ge=1, le=MAX_ENVS)

@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from atari_empi.algorithms import ALGORITHMS
 from atari_empi.algorithms.settings import SETTINGS, AlgorithmSettings
+from atari_empi.envs.games import check_protocol_is_chosen
 from atari_empi.errors import UserError, suggestion
 from atari_empi.runs import plugins
 from atari_empi.runs.aliases import OUR_NAMES
@@ -83,6 +84,8 @@ def make_config(settings: Mapping[str, Any], inherited: Mapping[str, Any] | None
         if issubclass(kind, AlgorithmSettings) and tables.get("trunk") in (None, "None"):
             tables["trunk"] = kind.default_trunk
     config = _validated(Config, tables)
+    if "game" in given:
+        check_protocol_is_chosen(given["game"], merged.get("protocol"))
     # Once the algorithm is named, one file may hold the settings of them all.
     if "algo" not in tables and (unused := unused_settings(config, given)):
         raise UserError(f"{spelled(unused[0])}: algo is {config.algo} unless you set it")

@@ -38,6 +38,7 @@ def test_a_short_run_is_the_beginning_of_a_benchmark_run():
         ({"seed": True}, "seed: "),
         ({"trpo": {"max_kl": 0.1}}, "trpo.max-kl: algo is empi"),
         ({"gama": 0.9}, "did you mean 'gamma'"),
+        ({"game": "ALE/Pong-v5"}, "classic.*sticky|sticky.*classic"),
         ({"n_steps": 128}, "did you mean 'rollout-steps'"),
         ({"ppo": {"ent_coef": 0}}, "did you mean 'ppo.entropy-coef'"),
         ({"steps": "9" * 5000}, "steps: expected"),
@@ -50,7 +51,7 @@ def test_a_short_run_is_the_beginning_of_a_benchmark_run():
         ({"backend": "gymnasium", "wrappers": "no_such:wrapper"}, "wrappers: "),
         pytest.param(
             {"device": "cuda"},
-            "device: .*no CUDA",
+            "device: a CUDA GPU is needed",
             marks=pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU"),
         ),
     ],
