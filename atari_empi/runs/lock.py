@@ -10,6 +10,7 @@ import fcntl
 import struct
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from atari_empi.errors import UserError
 
@@ -21,8 +22,9 @@ _HELD = (errno.EAGAIN, errno.EACCES)
 @contextlib.contextmanager
 def exclusive(path: Path) -> Iterator[None]:
     """The system frees the lock however this process ends."""
-    with path.open("a") as file:
+    with path.open("a+") as file:
         try:
+            _refuse_flock_holder(file)
             fcntl.fcntl(file, fcntl.F_OFD_SETLK, _WHOLE_FILE)
         except OSError as error:
             if error.errno in _HELD:
@@ -33,6 +35,16 @@ def exclusive(path: Path) -> Iterator[None]:
                 "on Lustre)."
             ) from error
         yield
+
+
+def _refuse_flock_holder(file: IO[str]) -> None:
+    """A format 1 writer, still running after an upgrade, holds the other kind of lock."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(file, fcntl.LOCK_UN)
+    except OSError as error:
+        if error.errno in _HELD:
+            raise
 
 
 def is_held(path: Path) -> bool:

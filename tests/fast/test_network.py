@@ -72,9 +72,11 @@ def test_in_bf16_fast_is_as_near_to_float32_as_plain_is(name, repeats):
     weights = torch.rand(len(frames), plain.features)
     rounded = passes(fast, frames, weights), passes(plain, frames, weights)
     plain.bf16 = False
-    for ours, autocast, exact in zip(*rounded, passes(plain, frames, weights), strict=True):
-        assert ours.dtype == torch.float32
-        assert difference(ours, exact) < min(0.15, 2 * difference(autocast, exact))
+    exact = passes(plain, frames, weights)
+    ours, autocast = ([*map(difference, each, exact)] for each in rounded)
+    assert {each.dtype for each in rounded[0]} == {torch.float32}
+    assert max(ours[:2]) < 0.02
+    assert max(ours) < min(0.15, 2 * max(autocast))
 
 
 @pytest.mark.parametrize("name", ["nature", "small", "impala"])

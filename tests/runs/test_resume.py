@@ -123,7 +123,7 @@ def test_ctrl_c_in_the_middle_of_an_update_waits_for_a_safe_point(tmp_path, monk
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     monkeypatch.setattr(torch.optim.Adam, "step", lambda _: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
-        train(tmp_path, **tiny())
+        train(tmp_path, **tiny(**{"empi.minibatch_size": 64}))
     assert RunFolder(tmp_path).status() == ("stopped", 64, None)
 
 
@@ -221,6 +221,13 @@ def test_the_lock_is_a_posix_one_that_other_nodes_see(copy):
         assert copy.is_locked()
         assert b"BlockingIOError" in subprocess.run(command, capture_output=True).stderr
     assert subprocess.run(command).returncode == 0
+
+
+def test_a_job_that_an_earlier_release_started_keeps_its_folder(copy):
+    with (copy.path / "writer.lock").open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        with pytest.raises(UserError, match="another process"):
+            train(copy.path, steps=704)
 
 
 def test_a_file_system_without_locks_is_named(copy, monkeypatch):
