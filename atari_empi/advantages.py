@@ -14,9 +14,16 @@ def td_errors(
     return rewards + gamma * next_values.masked_fill(terminated, 0) - values
 
 
-def generalized_advantages(errors: Tensor, ended: Tensor, gamma: float, lam: float) -> Tensor:
-    """Âₜ = Σₖ (γλ)ᵏ δₜ₊ₖ, cut wherever an episode ended for any reason (Schulman et al. 2016)."""
+def generalized_advantages(
+    errors: Tensor, ended: Tensor, gamma: float, lam: float, traces: Tensor | None = None
+) -> Tensor:
+    """Âₜ = δₜ + γλ cₜ₊₁ Âₜ₊₁, cut wherever an episode ended for any reason (Schulman et al. 2016).
+
+    `traces` are c, which is 1 for the policy's own steps.
+    """
     decay = (~ended).to(errors.dtype) * (gamma * lam)
+    if traces is not None:
+        decay[:-1] *= traces[1:]
     advantages = errors.clone()
     for time in reversed(range(len(errors) - 1)):
         advantages[time] = torch.addcmul(errors[time], decay[time], advantages[time + 1])

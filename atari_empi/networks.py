@@ -80,17 +80,61 @@ def impala() -> nn.Module:
     return nn.Sequential(*layers, nn.ReLU(), nn.Flatten(), dense, nn.ReLU())
 
 
+class Product(nn.Module):
+    """Two normalised convolutions of one input, multiplied."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
+        super().__init__()
+        self.convolutions = nn.Conv2d(inputs, 2 * outputs, kernel, padding=kernel // 2)
+        self.norms = nn.ModuleList(nn.LayerNorm(outputs) for _ in range(2))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        halves = self.convolutions(inputs).movedim(1, -1).chunk(2, -1)
+        first, second = (
+            nn.functional.gelu(norm(x)) for norm, x in zip(self.norms, halves, strict=True)
+        )
+        return (first * second).movedim(-1, 1)
+
+
+def hadamax() -> nn.Module:
+    """In the manner of Hadamax (arXiv 2505.15345): 17 times the Nature CNN's arithmetic."""
+    return orthogonal(
+        nn.Sequential(
+            Product(4, 32, 8),
+            nn.MaxPool2d(4),
+            Product(32, 64, 4),
+            nn.MaxPool2d(2),
+            Product(64, 64, 3),
+            nn.MaxPool2d(3, stride=1, padding=1),
+            nn.Flatten(),
+            nn.Linear(64 * 11 * 11, 512),
+            nn.LayerNorm(512),
+            nn.GELU(),
+        )
+    )
+
+
 class Frames(nn.Module):
-    """Stacks of frames valued 0–255, as floats with a frozen mean frame taken off."""
+    """Stacks of frames valued 0–255, as floats with a frozen mean frame taken off.
+
+    With a motion gain, each frame but the newest gives way to its difference from the next.
+    """
 
     mean: Tensor
+    mix: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, frame_gain: float = 1.0, motion_gain: float = 0.0) -> None:
         super().__init__()
+        stack = torch.eye(OBSERVATION_SHAPE[0])
+        older = motion_gain * stack.diff(dim=0) if motion_gain else frame_gain * stack[:-1]
+        self.register_buffer(
+            "mix", torch.cat([older, frame_gain * stack[-1:]]) / 255, persistent=False
+        )
         self.register_buffer("mean", torch.zeros(OBSERVATION_SHAPE[1:], dtype=torch.uint8))
 
     def forward(self, frames: Tensor) -> Tensor:
-        return (frames.float() - self.mean) / 255
+        centred = frames.to(self.mix.dtype) - self.mean
+        return (self.mix @ centred.flatten(2)).view(centred.shape)
 
 
 def pixel_trunk(layers: nn.Module, frames: Frames | None = None) -> nn.Module:

@@ -86,8 +86,10 @@ def small_network(shared=True):
     return network
 
 
-def pixel_network(layers="small", actions=4, bf16=False, fast=True):
-    trunk = networks.pixel_trunk(getattr(networks, layers)() if isinstance(layers, str) else layers)
+def pixel_network(layers="small", actions=4, bf16=False, fast=True, gains=()):
+    trunk = networks.pixel_trunk(
+        getattr(networks, layers)() if isinstance(layers, str) else layers, networks.Frames(*gains)
+    )
     features = trunk(torch.zeros(1, 4, 84, 84)).shape[1]
     network = ActorCritic(actions, features, trunk, bf16=bf16)
     return accelerate(network) if fast else network
@@ -105,6 +107,12 @@ def batch_from(network, size=64, envs=4, **changes):
         "values": values,
         "td_errors": torch.randn_like(values),
         "advantages": torch.randn_like(values),
+        "importance": torch.ones_like(values),
+        "rewards": torch.randn_like(values),
+        "terminated": torch.zeros_like(values, dtype=torch.bool),
+        "ended": torch.zeros_like(values, dtype=torch.bool),
+        "cut_rows": torch.arange(len(values) - envs, len(values), device=values.device),
+        "cut_observations": observations[:envs],
         "episode_steps": torch.randint_like(values, 50),
     }
     return Batch(observations=observations, envs=envs, **(columns | changes))

@@ -24,6 +24,7 @@ class Context:
     advantage_error: float = 0.0
     capture: Callable[[Callable], Callable] | None = None
     """Makes a function of fixed shapes replay as one CUDA graph."""
+    gae_lambda: float = 0.95
 
 
 class Update(NamedTuple):

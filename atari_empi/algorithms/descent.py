@@ -52,20 +52,30 @@ class Descent:
             context.capture(self._descend) if context.capture else self._descend
         )
 
-    def run(self, columns: Sequence[Tensor], progress: float) -> dict[str, float]:
-        """Train on `columns`, one row per sample, and return the logged terms' means."""
+    def run(
+        self, columns: Sequence[Tensor], progress: float, epoch: int | None = None
+    ) -> dict[str, float]:
+        """Train on `columns`, one row per sample, and return the logged terms' means.
+
+        An epoch is `epoch` rows, by default all. Epochs that do not add up to a pass over all the
+        rows go to the first ones.
+        """
         rate = self._learning_rate * (1 - progress)
         (group,) = self._adam.param_groups
         group["lr"] = group["lr"].fill_(rate) if group["capturable"] else rate
-        names, means = self.run_epochs(columns)
+        names, means = self.run_epochs(columns, epoch)
         metrics = dict(zip(names, means.tolist(), strict=True))
         require_finite(metrics)
         return {**metrics, "optimizer/learning_rate": rate}
 
-    def run_epochs(self, columns: Sequence[Tensor]) -> tuple[list[str], Tensor]:
+    def run_epochs(
+        self, columns: Sequence[Tensor], epoch: int | None = None
+    ) -> tuple[list[str], Tensor]:
         """The part of `run` that never waits for the device."""
         count = len(columns[0])
-        orders = [torch.randperm(count, generator=self._generator) for _ in range(self._epochs)]
+        total = self._epochs * (epoch or count)
+        sizes = [min(count, total - done) for done in range(0, total, count)]
+        orders = [torch.randperm(size, generator=self._generator) for size in sizes]
         history = []
         for rows in torch.cat(orders).to(self._device).split(self._minibatch_size):
             terms = self._step(*(column.index_select(0, rows) for column in columns))

@@ -5,12 +5,12 @@ from torch import Tensor
 
 from atari_empi import bounds
 from atari_empi.algorithms.base import Update, standardize
-from atari_empi.algorithms.first_order import FirstOrderAlgorithm
+from atari_empi.algorithms.first_order import ReusingAlgorithm
 from atari_empi.algorithms.settings import EMPISettings
 from atari_empi.training.batch import Batch
 
 
-class EMPI(FirstOrderAlgorithm):
+class EMPI(ReusingAlgorithm):
     Settings = EMPISettings
     settings: EMPISettings
 
@@ -24,7 +24,13 @@ class EMPI(FirstOrderAlgorithm):
         raw = batch.td_errors if self.settings.advantages == "td" else batch.advantages
         advantages, spread = standardize(raw)
         errors = (self.context.advantage_error / spread).expand_as(advantages)
-        return batch.log_probs, batch.actions, advantages, errors, batch.episode_steps
+        return (
+            batch.log_probs,
+            batch.actions,
+            batch.importance * advantages,
+            errors,
+            batch.episode_steps,
+        )
 
     def objective(self, new: Tensor, *columns: Tensor) -> Tensor:
         """mean(g) − (scale · 2γ/(1−γ) · ε̂ + 2c/σ) · mean(TV), which is 0 at π′ = π."""

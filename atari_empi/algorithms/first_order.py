@@ -9,7 +9,8 @@ from torch import Tensor
 from atari_empi import bounds
 from atari_empi.algorithms.base import Algorithm, Context, Update
 from atari_empi.algorithms.descent import Descent, value_loss
-from atari_empi.algorithms.settings import FirstOrderSettings
+from atari_empi.algorithms.reuse import Window
+from atari_empi.algorithms.settings import FirstOrderSettings, ReusingSettings
 from atari_empi.networks import ActorCritic
 from atari_empi.training.batch import Batch
 
@@ -50,8 +51,12 @@ class FirstOrderAlgorithm(Algorithm):
 
     def update(self, batch: Batch, progress: float) -> Update:
         self.progress.fill_(progress)
-        columns = (batch.observations, batch.returns, *self.samples(batch))
-        return Update(self.descent.run(columns, progress))
+        steps = self.training_steps(batch)
+        columns = (steps.observations, steps.returns, *self.samples(steps))
+        return Update(self.descent.run(columns, progress, epoch=len(batch)))
+
+    def training_steps(self, batch: Batch) -> Batch:
+        return batch
 
     def _loss(
         self, observations: Tensor, returns: Tensor, *columns: Tensor
@@ -70,3 +75,23 @@ class FirstOrderAlgorithm(Algorithm):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.descent.load_state_dict(state)
+
+
+class ReusingAlgorithm(FirstOrderAlgorithm):
+    """Trains on the newest `reuse` batches, so its objective must weigh by `batch.importance`."""
+
+    Settings = ReusingSettings
+
+    def __init__(self, network: ActorCritic, settings: ReusingSettings, context: Context) -> None:
+        super().__init__(network, settings, context)
+        self._window = Window(settings.reuse, network, context)
+
+    def training_steps(self, batch: Batch) -> Batch:
+        return self._window.advance(batch)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"window": self._window.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._window.load_state_dict(state["window"])

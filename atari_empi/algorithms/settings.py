@@ -18,10 +18,15 @@ class AlgorithmSettings(Settings):
         """The most samples whose activations are held at once."""
         return self.minibatch_size
 
+    @property
+    def batches_held(self) -> int:
+        """The most batches' observations that are in memory at once."""
+        return 1
+
 
 class FirstOrderSettings(AlgorithmSettings):
     epochs: Count = 4
-    """Passes over each batch."""
+    """Passes over a batch in each update."""
     learning_rate: Positive = 2.5e-4
     """Adam's first step size; it falls linearly to zero at anneal-steps."""
     entropy_coef: NonNegative = 0.01
@@ -32,10 +37,25 @@ class FirstOrderSettings(AlgorithmSettings):
     """Gradients are clipped to this norm."""
 
 
+class ReusingSettings(FirstOrderSettings):
+    reuse: Count = 1
+    """The newest so many batches share each update's epochs; 1 is purely on-policy."""
+
+    @model_validator(mode="after")
+    def _check_reuse(self) -> Self:
+        if self.reuse > self.epochs:
+            raise ValueError(f"reuse: {self.reuse} batches need as many epochs, not {self.epochs}")
+        return self
+
+    @property
+    def batches_held(self) -> int:
+        return 1 if self.reuse == 1 else 2 * self.reuse
+
+
 DEFAULT_SCALES = {"rms": 0.015, "max": 0.0025, "worst-case": 1.0}
 
 
-class EMPISettings(FirstOrderSettings):
+class EMPISettings(ReusingSettings):
     """EMPI's settings."""
 
     penalty: Literal["rms", "max", "worst-case"] = "rms"
@@ -90,7 +110,7 @@ class TRPOSettings(AlgorithmSettings):
         return max(self.minibatch_size, 2 * self.fisher_samples(batch_size))
 
 
-class PPOSettings(FirstOrderSettings):
+class PPOSettings(ReusingSettings):
     """PPO's settings."""
 
     clip: Positive = 0.1

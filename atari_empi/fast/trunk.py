@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from atari_empi.fast import tiles
 from atari_empi.fast.kernels import Kernel, Kernels
 from atari_empi.fast.recognition import in_order
-from atari_empi.networks import Frames, Residual
+from atari_empi.networks import Residual
 
 Fused = tuple[Any, bool]
 """A layer, and whether the ReLU after it has become part of it."""
@@ -19,8 +19,8 @@ Fused = tuple[Any, bool]
 
 def translate(trunk: nn.Sequential, kernels: Kernels) -> Kernel:
     (frames, _), (first, relu), *rest = _fused(trunk)
-    # Scaling the first weights is far cheaper than scaling the frames.
-    weight, mean = first.weight / 255, cast(Frames, frames).mean
+    # Mixing the first weights is far cheaper than mixing the frames.
+    weight, mean = torch.einsum("oiyx,if->ofyx", first.weight, frames.mix), frames.mean
     if _geometry(first) == (8, 4):
         steps = [tiles.first_layer(weight, first.bias, relu, mean, kernels)]
         if rest and _geometry(rest[0][0]) == (4, 2):

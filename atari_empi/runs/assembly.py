@@ -33,7 +33,11 @@ class Placement(NamedTuple):
 def place(config: Config, known: dict[str, architecture.Sizes] | None = None) -> Placement:
     """Decide where the run computes, and refuse it if it cannot run here."""
     device = hardware.choose_device(config.device)
-    frames = config.batch_size * torch.Size(OBSERVATION_SHAPE).numel()
+    frames = (
+        config.algorithm_settings.batches_held
+        * config.batch_size
+        * torch.Size(OBSERVATION_SHAPE).numel()
+    )
     samples = config.algorithm_settings.largest_pass(config.batch_size)
     sizes = architecture.sizes_of(config, {} if known is None else known)
     activations = samples * sizes.training_bytes
@@ -111,7 +115,7 @@ def make_trainer(config: Config, envs: list[AtariEnv], placement: Placement) -> 
     capture = Graphed if config.cuda_graphs and placement.device.type == "cuda" else None
     # Streams apart from the one behind the first weights; run seeds are below 2²⁰.
     generator = torch.Generator().manual_seed(2**31 + config.seed)
-    context = Context(config.gamma, generator, config.advantage_error, capture)
+    context = Context(config.gamma, generator, config.advantage_error, capture, config.gae_lambda)
     collector = Collector(
         envs,
         network,

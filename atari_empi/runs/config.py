@@ -17,7 +17,9 @@ from atari_empi.tracking.settings import WandbSettings
 
 BENCHMARK_STEPS = 10_000_000
 
-NETWORKS = {name: f"atari_empi.networks:{name}" for name in ("nature", "small", "impala")}
+NETWORKS = {
+    name: f"atari_empi.networks:{name}" for name in ("nature", "small", "impala", "hadamax")
+}
 
 # These say where a run executes and what it keeps, not what it learns,
 # so a restart may change them.
@@ -31,7 +33,7 @@ OPERATIONAL = (
     "wandb",
 )
 # These give saved weights their meaning.
-ARCHITECTURE = ("network", "center_frames")
+ARCHITECTURE = ("network", "center_frames", "frame_gain", "motion_gain")
 
 
 class _CommonSettings(Settings, extra="allow"):
@@ -64,14 +66,19 @@ class _CommonSettings(Settings, extra="allow"):
     """Corollary 2's c: how wrong you assume an advantage can be. It enters bound/lower and EMPI's
     penalty."""
     network: str = "nature"
-    """nature is the Nature CNN, small a CNN for laptops, and impala the IMPALA ResNet. Your own
-    is module:callable."""
+    """nature is the Nature CNN, small a CNN for laptops, impala the IMPALA ResNet, and hadamax a
+    max-pooled, normalised CNN for GPUs. Your own is module:callable."""
     init_from: str | None = None
     """Start from the network of another run, named as RUN or RUN@STEPS."""
     trunk: Literal["shared", "separate"] | None = None
     """Whether actor and critic share layers. By default separate for TRPO, otherwise shared."""
     center_frames: bool = True
     """Subtract a frozen mean frame. Turn it off to match published set-ups."""
+    frame_gain: Positive = 1.0
+    """Multiplies the frames that the network sees."""
+    motion_gain: NonNegative = 0.0
+    """Above 0, the three older frames give way to the differences between neighbouring frames,
+    multiplied by this."""
     backend: Literal["native", "gymnasium"] = "native"
     """ale-py's C++ env, or the slower Gymnasium wrapper stack."""
     wrappers: Words = ()

@@ -21,12 +21,13 @@ _FIRST_ORDER_1 = {
 _ALGORITHMS_1: dict[str, dict[str, Any]] = {
     "empi": {
         **_FIRST_ORDER_1,
+        "reuse": 1,
         "penalty": "rms",
         "advantages": "gae",
         "state_weights": "uniform",
         "max_halvings": 4,
     },
-    "ppo": {**_FIRST_ORDER_1, "clip": 0.1},
+    "ppo": {**_FIRST_ORDER_1, "reuse": 1, "clip": 0.1},
     "trpo": {
         "minibatch_size": 256,
         "max_kl": 0.01,
@@ -54,6 +55,8 @@ _RUN_1 = {
     "advantage_error": 0.0,
     "network": "nature",
     "center_frames": True,
+    "frame_gain": 1.0,
+    "motion_gain": 0.0,
     "backend": "native",
     "precision": "auto",
 }
@@ -90,7 +93,7 @@ def upgrade_checkpoint(state: dict[str, Any], version: int) -> dict[str, Any]:
         "estimators": {},
     }
     if trainer["algorithm"].keys() == {"means", "squares", "steps"}:
-        upgraded["algorithm"] = {"moments": _plain_moments(trainer["algorithm"], old)}
+        upgraded["algorithm"] = {"moments": _plain_moments(trainer["algorithm"], old), "window": []}
     return state | {"trainer": trainer | upgraded, "log_tails": {}}
 
 

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from atari_empi.advantages import generalized_advantages, td_errors
 from atari_empi.envs.interface import Env, Game
 from atari_empi.fast.process import torch_threads
-from atari_empi.networks import CHUNK, ActorCritic
-from atari_empi.training.batch import Batch
+from atari_empi.networks import ActorCritic
+from atari_empi.training.batch import Batch, Trajectories, assess
 
 
 class Rollout(NamedTuple):
@@ -89,8 +88,10 @@ class Collector:
                     features[step, group] = encoded
                     outcomes.actions[step, group] = actions
             self._receive(self._length - 1, slice(0, len(self.envs)), outcomes)
-        with network.frozen():
-            batch = self._assemble(observations.flatten(0, 1), features.flatten(0, 1), outcomes)
+        steps = self._trajectories(observations, outcomes)
+        batch = assess(
+            steps, network, self._gamma, self._gae_lambda, features=features.flatten(0, 1)
+        )
         return Rollout(batch, outcomes.games, acting_seconds)
 
     def _groups(self) -> list[slice]:
@@ -135,37 +136,24 @@ class Collector:
             if outcome.game is not None:
                 outcomes.games.append(((step + 1) * len(self.envs), outcome.game))
 
-    def _assemble(self, observations: Tensor, features: Tensor, outcomes: _Outcomes) -> Batch:
-        network, envs = self._network, len(self.envs)
-        outputs = [*map(network.read_heads, observations.split(CHUNK), features.split(CHUNK))]
-        values = torch.cat([each["value"] for each in outputs])
+    def _trajectories(self, observations: Tensor, outcomes: _Outcomes) -> Trajectories:
+        device, envs = self._network.device, len(self.envs)
+        dtype = next(self._network.heads.parameters()).dtype
+        first = (self._length - 1) * envs
+        cut = {first + index: env.observation for index, env in enumerate(self.envs)}
+        cut |= outcomes.final_observations
 
-        last_values = network.batch_values(self._observe(slice(None)).to(network.device))
-        next_values = torch.cat([values[envs:], last_values])
-        if outcomes.final_observations:
-            finals = torch.from_numpy(np.stack(list(outcomes.final_observations.values())))
-            final_values = network.batch_values(finals.to(network.device))
-            next_values[list(outcomes.final_observations)] = final_values
+        def column(array: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
+            return torch.as_tensor(array, dtype=dtype, device=device).flatten()
 
-        def on_device(array: np.ndarray, dtype: torch.dtype = values.dtype) -> Tensor:
-            return torch.as_tensor(array, dtype=dtype, device=network.device)
-
-        errors = td_errors(
-            on_device(outcomes.rewards),
-            values.view(-1, envs),
-            next_values.view(-1, envs),
-            on_device(outcomes.terminated, torch.bool),
-            self._gamma,
-        )
-        ended = on_device(outcomes.ended, torch.bool)
-        advantages = generalized_advantages(errors, ended, self._gamma, self._gae_lambda)
-        return Batch(
-            observations=observations,
-            actions=on_device(outcomes.actions, torch.int64).flatten(),
-            log_probs=torch.cat([each["policy"] for each in outputs]),
-            values=values,
-            td_errors=errors.flatten(),
-            advantages=advantages.flatten(),
-            episode_steps=on_device(outcomes.episode_steps).flatten(),
+        return Trajectories(
+            observations=observations.flatten(0, 1),
+            actions=column(outcomes.actions),
+            rewards=column(outcomes.rewards, dtype),
+            terminated=column(outcomes.terminated),
+            ended=column(outcomes.ended),
+            episode_steps=column(outcomes.episode_steps, dtype),
+            cut_rows=column(np.array([*cut])),
+            cut_observations=torch.as_tensor(np.stack([*cut.values()]), device=device),
             envs=envs,
         )

@@ -11,8 +11,10 @@ def test_ppo_clips_only_what_would_flatter():
     ppo = make_algorithm("ppo", small_network(), clip=0.1)
     old = torch.full((4, 2), 0.5).log()
     new = torch.tensor([[0.75, 0.25], [0.25, 0.75]] * 2).log()
-    objective = ppo.objective(new, old, torch.zeros(4).long(), torch.tensor([1.0, 1, -1, -1]))
-    assert objective.item() == pytest.approx((1.1 + 0.5 - 1.5 - 0.9) / 4)
+    objective = ppo.objective(
+        new, old, torch.zeros(4).long(), torch.tensor([1.0, 1, -1, -1]), torch.tensor([1, 1, 1, 2])
+    )
+    assert objective.item() == pytest.approx((1.1 + 0.5 - 1.5 - 2 * 0.9) / 4)
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)

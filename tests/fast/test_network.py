@@ -21,7 +21,7 @@ def noise(count=3):
 
 def twins(layers, bf16=False):
     """A plain network with no zero left to hide a fault behind, and its fast copy."""
-    plain = pixel_network(layers, bf16=bf16, fast=False)
+    plain = pixel_network(layers, bf16=bf16, fast=False, gains=(2, 1.5))
     plain.trunk.frames.mean.copy_(noise(1)[0, 0])
     for parameter in plain.parameters():
         parameter.data.add_(torch.randn_like(parameter), alpha=0.01)
@@ -76,7 +76,7 @@ def test_in_bf16_fast_is_as_near_to_float32_as_plain_is(name, repeats):
     ours, autocast = ([*map(difference, each, exact)] for each in rounded)
     assert {each.dtype for each in rounded[0]} == {torch.float32}
     assert max(ours[:2]) < 0.02
-    assert max(ours) < min(0.15, 2 * max(autocast))
+    assert max(ours) < 2 * max(autocast)
 
 
 @pytest.mark.parametrize("name", ["nature", "small", "impala"])
