@@ -1,5 +1,6 @@
 """Messages and tables for the terminal."""
 
+import io
 import logging
 import sys
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,8 @@ class _Messages(logging.Handler):
 
 
 def show_log_messages() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a path need not be UTF-8
     logger = logging.getLogger("atari_empi")
     logger.handlers = [_Messages()]
     logger.setLevel(logging.INFO)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import logging
 import math
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from atari_empi.cli.flags import path, whole_number
@@ -12,6 +14,8 @@ from atari_empi.envs.protocols import MAX_FRAMES, PROTOCOLS
 
 if TYPE_CHECKING:
     from atari_empi.reports.intervals import Interval
+
+log = logging.getLogger(__name__)
 
 
 def add_commands(commands: Any) -> None:
@@ -31,11 +35,26 @@ def add_commands(commands: Any) -> None:
     add("--video", type=path, metavar="FILE", help="Also film one game, as a .webm file.")
     parser.set_defaults(run=run_evaluate)
 
-    parser = commands.add_parser("report", help="turn a tree of runs into figures and tables")
+    parser = commands.add_parser("report", help="turn trees of runs into figures and tables")
     add = parser.add_argument
-    add("folder", type=path, metavar="DIR", help="A run, or a folder with runs below it.")
-    add("--out", type=path, metavar="DIR", help="(default: DIR/report)")
+    add(
+        "folders",
+        type=path,
+        nargs="+",
+        metavar="DIR",
+        help="Runs, or folders with runs below them. Stable-Baselines3's Monitor files, CleanRL's "
+        "TensorBoard logs and CSV files of scores are read too.",
+    )
+    add("--out", type=path, metavar="DIR", help="(default: report/ in the first DIR)")
     add("--at-steps", type=whole_number(1, 10**12), metavar="N", help="Compare runs at this step.")
+    add(
+        "--scores",
+        choices=("training", "evaluation"),
+        default="training",
+        help="Score the last training games (default), or those that `evaluate` saved.",
+    )
+    add("--metric", action="append", metavar="KEY", help="Also plot this logged key; repeatable.")
+    add("--style", type=path, metavar="FILE", help="Choose agents, games, labels and width.")
     parser.set_defaults(run=run_report)
 
 
@@ -65,9 +84,18 @@ def run_evaluate(arguments: argparse.Namespace) -> int:
 def run_report(arguments: argparse.Namespace) -> int:
     from atari_empi.reports.reporting import report
 
-    result = report(arguments.folder, arguments.out, arguments.at_steps)
-    if result.remarks:
-        print("Some runs are unfinished, damaged, missing or cut short; the report lists them.")
+    options = {
+        "scores": arguments.scores,
+        "metrics": arguments.metric or (),
+        "style": arguments.style,
+    }
+    result = report(arguments.folders, arguments.out, arguments.at_steps, **options)
+    for remark in result.remarks:
+        if remark.state == "not read":
+            log.warning("%s was not read: %s", remark.run, remark.detail)
+    if states := Counter(remark.state for remark in result.remarks):
+        counts = ", ".join(f"{count} {state}" for state, count in states.items())
+        print(f"The report begins with the runs to know about ({counts}).")
     if not result.learning_curves:
         print("No run has a score to compare yet.")
     print(f"Report: {result.page}")

@@ -1,62 +1,99 @@
 """A study's human-normalised scores across games."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from atari_empi.reports import statistics
+from atari_empi.reports import curves, statistics
+from atari_empi.reports.agents import Agent
+from atari_empi.reports.history import Run
 from atari_empi.reports.intervals import Interval
 from atari_empi.reports.published import has_human_score, human_normalised
-from atari_empi.reports.study import Agent, Comparison, Study
+from atari_empi.reports.study import Study
+
+_CURVE_POINTS = 20
 
 
 @dataclass(frozen=True)
 class Aggregate:
     games: list[str]
     steps: int
-    scores: dict[Agent, list[np.ndarray]]
-    """For each game, one normalised score for each seed."""
+    runs: dict[Agent, list[list[Run]]]
+    """For each game, the agent's seeds."""
+
+    @functools.cached_property
+    def scores(self) -> dict[Agent, list[np.ndarray]]:
+        """For each game, one normalised score for each seed."""
+        return {agent: self._normalised(agent, self.steps) for agent in self.runs}
+
+    @functools.cached_property
+    def summaries(self) -> dict[str, dict[Agent, Interval]]:
+        return {
+            name: {a: Interval(*statistics.bootstrap(measure, s)) for a, s in self.scores.items()}
+            for name, measure in self._measures.items()
+        }
+
+    @functools.cached_property
+    def improvements(self) -> dict[tuple[Agent, Agent], Interval]:
+        """How likely each agent is to beat each later one."""
+        chance = statistics.probability_of_improvement
+        return {
+            (a, b): Interval(*statistics.bootstrap(chance, self.scores[a], self.scores[b]))
+            for a, b in itertools.combinations(self.scores, 2)
+        }
+
+    def capped_percent(self, agent: Agent) -> float:
+        """The mean over games; NaN if a log does not say."""
+        games = [[run.capped_percent(self.steps) for run in runs] for runs in self.runs[agent]]
+        return float(np.mean([*map(np.mean, games)]))
+
+    def iqm_curve(self, agent: Agent) -> tuple[np.ndarray, np.ndarray]:
+        """Steps; and the IQM with its interval's ends, wherever every run has a score."""
+        steps = curves.steps_to_draw(
+            [*itertools.chain(*self.runs[agent])], self.steps, _CURVE_POINTS
+        )
+        games = self._normalised(agent, steps)
+        known = np.flatnonzero(np.isfinite(np.concatenate(games)).all(0))
+        iqm = self._measures["IQM"]
+        points = [statistics.bootstrap(iqm, [game[:, i] for game in games]) for i in known]
+        return steps[known], np.reshape(points, (-1, 3)).T
 
     @property
-    def measures(self) -> dict[str, Callable[[statistics.Scores], np.ndarray]]:
+    def _measures(self) -> dict[str, Callable[[statistics.Scores], np.ndarray]]:
         # One count for all agents, or one that lost a run could be trimmed less.
-        seeds = max(len(game) for games in self.scores.values() for game in games)
+        seeds = max(len(runs) for games in self.runs.values() for runs in games)
         return {
             "IQM": functools.partial(statistics.interquartile_mean, seeds=seeds),
             "Median": statistics.median,
             "Mean": statistics.mean,
         }
 
-    def summary(self, name: str, agent: Agent) -> Interval:
-        return Interval(*statistics.bootstrap(self.measures[name], self.scores[agent]))
-
-    def improvements(self) -> dict[tuple[Agent, Agent], Interval]:
-        """How likely each EMPI agent is to beat each of the others."""
-        return {
-            (empi, other): Interval(
-                *statistics.bootstrap(statistics.probability_of_improvement, ours, theirs)
-            )
-            for empi, ours in self.scores.items()
-            for other, theirs in self.scores.items()
-            if empi.algo == "empi" != other.algo
-        }
+    def _normalised(self, agent: Agent, steps: int | np.ndarray) -> list[np.ndarray]:
+        return [
+            human_normalised(game, [run.scores_at(steps) for run in runs])
+            for game, runs in zip(self.games, self.runs[agent], strict=True)
+        ]
 
 
 def aggregate(study: Study) -> Aggregate | None:
-    """Over the games that have a human score and every agent, at the step that they all reached."""
-    complete = [
-        each
-        for each in study.comparisons
-        if len(each.runs) == len(study.agents) and has_human_score(each.game)
-    ]
-    steps = min((each.steps for each in complete), default=0)
+    """Over the games of the agent that has the most, for each agent that has them all.
 
-    def scores(each: Comparison, agent: Agent) -> np.ndarray:
-        return human_normalised(each.game, [run.score_at(steps) for run in each.runs[agent]])
+    An agent that lacks a game is left out, and not the game: that would change the others' figures.
+    For the same reason, games with no finished run count only while no game has one.
+    """
+    known = [each for each in study.comparisons if has_human_score(each.game)]
+    settled = [each for each in known if not each.provisional] or known
+    games = max(([e for e in settled if agent in e.runs] for agent in study.agents), key=len)
+    steps = min((each.steps for each in games), default=0)
+
+    def scored(runs: list[Run]) -> bool:
+        return bool(np.isfinite([run.score_at(steps) for run in runs]).all())
 
     # By so early a step, a slow game may not have ended once.
-    scored = [e for e in complete if all(np.isfinite(scores(e, agent)).all() for agent in e.runs)]
-    by_agent = {agent: [scores(each, agent) for each in scored] for agent in study.agents}
-    return Aggregate([each.game for each in scored], steps, by_agent) if scored else None
+    games = [each for each in games if all(map(scored, each.runs.values()))]
+    complete = [agent for agent in study.agents if all(agent in each.runs for each in games)]
+    runs = {agent: [each.runs[agent] for each in games] for agent in complete}
+    return Aggregate([each.game for each in games], steps, runs) if games else None

@@ -3,16 +3,14 @@
 import numpy as np
 
 from atari_empi.reports import curves, falls
+from atari_empi.reports.audits import PAPER
 from atari_empi.reports.intervals import t_factor
-from atari_empi.reports.published import has_human_score, random_score
-from atari_empi.reports.study import Study
+from atari_empi.reports.study import Study, game_title
 from atari_empi.reports.table import INTERVAL, Cell, Table
-
-_WORST_CASE = "bound/worst_case_degradation"
 
 
 def updates(study: Study) -> Table:
-    keys = ("policy/tv", "policy/kl", _WORST_CASE, "bound/kl_worst_case")
+    keys = ("policy/tv", "policy/kl", PAPER, "bound/kl_worst_case")
     rows: list[tuple[Cell, ...]] = []
     for each, agent, runs in study.groups():
         means = [curves.by_iteration(runs, key, each.steps).mean() for key in keys]
@@ -21,25 +19,32 @@ def updates(study: Study) -> Table:
             np.append(np.nan, part)[-1]
             for part in (in_sample.y, held_out.y, np.array(held_out.reach))
         )
-        batch = runs[0].config.batch_size
-        rows.append(
-            (each.game, agent.label, batch, *means, fitted, gain, gain - reach, gain + reach)
-        )
+        batch = runs[0].own_config.batch_size
+        gains = (fitted, gain, gain - reach, gain + reach)
+        rows.append((game_title(each.game), agent.label, each.steps, batch, *means, *gains))
     estimates = ("TV", "KL", "Worst case", "Corollary 3", "In-sample gain", "Hold-out gain")
-    return Table(("Game", "Agent", "Batch", *estimates, *INTERVAL), rows)
+    caption = (
+        "Means over updates and seeds; all but TV and KL are in discounted training return. The "
+        "in-sample gain flatters. The hold-out gain is measured on the next batch, and its "
+        "interval is that measurement's own error."
+    )
+    return Table(("Game", "Agent", "Steps", "Batch", *estimates, *INTERVAL), rows, caption, keys=2)
 
 
 def real_falls(study: Study) -> Table:
     rows = []
     for each, agent, runs in study.groups():
+        if runs[0].at_points:
+            continue
         scores = [run.scores_until(each.steps) for run in runs]
         found = [falls.falls(games) for games in scores]
         comparisons = sum(one.comparisons for one in found)
         sizes = np.concatenate([one.sizes for one in found])
         rows.append(
             (
-                each.game,
+                game_title(each.game),
                 agent.label,
+                each.steps,
                 comparisons,
                 len(sizes),
                 comparisons * falls.FALSE_ALARM_RATE,
@@ -49,35 +54,33 @@ def real_falls(study: Study) -> Table:
             )
         )
     counts = ("Comparisons", "Falls", "By chance", "Mean fall", "Largest fall", "Largest drawdown")
-    return Table(("Game", "Agent", *counts), rows)
+    caption = (
+        f"Falls in score from one block of {falls.BLOCK} games to the next, beyond the noise "
+        f"(Welch's one-sided test at {falls.FALSE_ALARM_RATE:.1%}). A policy that never changed "
+        "would show the number under By chance. The drawdown is the furthest that any seed's "
+        "last-100 mean sank below its best, noise included."
+    )
+    return Table(("Game", "Agent", "Steps", *counts), rows, caption, keys=2)
 
 
 def holdout_losses(study: Study) -> Table:
     rows: list[tuple[Cell, ...]] = []
     for each, agent, runs in study.groups():
-        allowed = curves.by_measured_update(runs, _WORST_CASE, each.steps)
+        allowed = curves.by_measured_update(runs, PAPER, each.steps)
         gains = curves.by_measured_update(runs, "bound/holdout_gain", each.steps)
         errors = curves.by_measured_update(runs, "bound/holdout_gain_se", each.steps)
         if not gains.size:
             continue
-        lost, envs = np.abs(gains.clip(max=0)), runs[0].config.envs
+        lost, envs = np.abs(gains.clip(max=0)), runs[0].own_config.envs
         by_noise = errors.mean() / np.sqrt(2 * np.pi)
         past = int((lost - t_factor(envs - 1) * errors > allowed).sum()) if envs > 1 else None
         sizes = (np.median(allowed), lost.mean(), by_noise, lost.max())
-        rows.append((each.game, agent.label, lost.size, *sizes, past))
+        rows.append((game_title(each.game), agent.label, each.steps, lost.size, *sizes, past))
     losses = ("Median worst case", "Mean loss", "By noise", "Largest loss", "Past the worst case")
-    return Table(("Game", "Agent", "Updates", *losses), rows)
-
-
-def for_the_gain(study: Study) -> Table:
-    rows: list[tuple[Cell, ...]] = []
-    for each, agent, runs in study.groups():
-        for run in runs if has_human_score(each.game) else []:
-            gain = run.score_at(each.steps) - random_score(each.game)
-            worst_cases = run.until(_WORST_CASE, each.steps)
-            drawdown = falls.largest_drawdown(run.scores_until(each.steps))
-            costs = (worst_cases.mean(), np.median(worst_cases), drawdown)
-            per_point = (cost / gain if gain > 0 else None for cost in costs)
-            rows.append((each.game, agent.label, run.config.seed, gain, *per_point))
-    names = (f"{cost} per point" for cost in ("Mean worst case", "Median worst case", "Drawdown"))
-    return Table(("Game", "Agent", "Seed", "Gain", *names), rows)
+    caption = (
+        "The paper's worst case beside the loss that the next batch showed; a gain counts as no "
+        "loss. One hold-out is mostly noise, so these losses cannot rank agents: updates worth "
+        "nothing would show about the mean under By noise. A loss is past the worst case if its "
+        "whole 95% interval is."
+    )
+    return Table(("Game", "Agent", "Steps", "Updates", *losses), rows, caption, keys=2)

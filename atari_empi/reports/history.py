@@ -1,83 +1,121 @@
-"""A run's logs as arrays."""
+"""A run as the report sees it, whichever codebase trained it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+import functools
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
-from atari_empi.errors import UserError
 from atari_empi.runs.config import Config
-from atari_empi.sweeps.standings import Standing
 
 WINDOW = 100
+# Steps this close, as a share, are one budget: logs end with a batch or a game, not on the step.
+NEAR = 0.05
 
-METRICS = (
-    "steps",
-    "time/elapsed",
-    "score/mean100",
-    "policy/tv",
-    "policy/kl",
-    "bound/surrogate",
-    "bound/worst_case_degradation",
-    "bound/kl_worst_case",
-    "bound/trpo_worst_case",
-    "bound/holdout_gain",
-    "bound/holdout_gain_se",
-)
+
+class Remark(NamedTuple):
+    """Something that a reader must know about a run before trusting the results."""
+
+    run: str
+    state: str
+    detail: str
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
     name: str
-    config: Config
-    finished: bool
-    metrics: dict[str, np.ndarray]
-    """By iteration, with NaN where a value was not logged."""
-    game_steps: np.ndarray
-    game_scores: np.ndarray
+    algo: str
+    game: str
+    protocol: str
+    seed: int | None
+    steps: int
+    metrics: pd.DataFrame
+    """`steps` in order, and the logged keys, with NaN where one was not logged."""
+    games: pd.DataFrame
+    """`steps` in order, `score` and `truncated`."""
+    at_points: bool = False
+    """Whether the scores were measured at certain steps, and not all through training."""
+    conditions: tuple[str, ...] = ()
+    """How an evaluation departed from the protocol."""
+    finished: bool = False
+    """Known to have reached its planned length."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Those that decide what is learned."""
+    config: Config | None = None
+    """None for another codebase's run."""
+    code: str = ""
+    """The source digests that it ran, in order."""
     precisions: tuple[str, ...] = ()
     """In order of first use: `auto` follows the hardware, which a resumed run may change."""
 
     @property
-    def steps(self) -> int:
-        return int(self.metrics["steps"][-1])
+    def own_config(self) -> Config:
+        """For a run that logs the estimates, and so was trained here."""
+        assert self.config
+        return self.config
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """Runs under different rules are never compared."""
+        return self.protocol, *self.conditions
+
+    def reaches(self, steps: int) -> bool:
+        exact = self.config and not self.at_points
+        return self.steps >= (steps if exact else (1 - NEAR) * steps)
 
     def until(self, key: str, steps: int) -> np.ndarray:
-        return self.metrics[key][: self.metrics["steps"].searchsorted(steps, "right")]
+        rows = self._logged["steps"].searchsorted(steps, "right")
+        return self._logged[key][:rows] if self.logs(key) else np.full(rows, np.nan)
+
+    def logs(self, key: str) -> bool:
+        return key in self._logged
+
+    def seconds_at(self, steps: ArrayLike) -> np.ndarray:
+        if not self.logs("time/elapsed"):
+            return np.full(np.shape(steps), np.nan)
+        marks, seconds = (np.append(0, self._logged[key]) for key in ("steps", "time/elapsed"))
+        return np.interp(np.asarray(steps), marks, seconds)
 
     def scores_until(self, steps: int) -> np.ndarray:
-        return self.game_scores[: self.game_steps.searchsorted(steps, "right")]
+        return self.games["score"].to_numpy()[: self.game_steps.searchsorted(steps, "right")]
+
+    def scores_at(self, steps: ArrayLike, window: int = WINDOW) -> np.ndarray:
+        """The mean of the last `window` games by each step, or of those at the point near it."""
+        return self._means("score", np.asarray(steps), window)
 
     def score_at(self, steps: int) -> float:
-        """The mean of the last 100 games by then; NaN if none had ended."""
-        recent = self.scores_until(steps)[-WINDOW:]
-        return float(recent.mean()) if len(recent) else np.nan
+        return float(self.scores_at(steps))
 
+    def capped_percent(self, steps: int) -> float:
+        """How many of the games behind `score_at` ended at the frame cap."""
+        return 100 * float(self._means("truncated", np.asarray(steps), WINDOW))
 
-def _columns(rows: Iterable[dict[str, Any]], keys: Sequence[str], file: str) -> np.ndarray:
-    """One row for each key, of which the first is `steps`."""
-    try:
-        table = np.array([[*map(row.get, keys)] for row in rows], float).reshape(-1, len(keys))
-    except (TypeError, ValueError) as error:
-        raise UserError(f"{file} holds a value that is not a number") from error
-    if not (np.diff(table[:, 0], prepend=0) >= 0).all():
-        raise UserError(f"the steps in {file} are missing or out of order")
-    return table.T
+    def games_behind(self, steps: int) -> int:
+        first, end = self._spans(np.asarray(steps), WINDOW)
+        return int(end - first)
 
+    @functools.cached_property
+    def game_steps(self) -> np.ndarray:
+        return self.games["steps"].to_numpy()
 
-def load_run(standing: Standing) -> Run:
-    folder = standing.folder
-    columns = _columns(folder.metrics(), METRICS, folder.metrics_file.name)
-    # Half the memory for a large sweep; steps need all their digits.
-    metrics = {
-        key: column.astype(float if key == "steps" else np.float32)
-        for key, column in zip(METRICS, columns, strict=True)
-    }
-    steps, scores = _columns(folder.episodes(), ("steps", "score"), folder.episodes_file.name)
-    if len(steps) < standing.games or np.isnan(scores).any():
-        raise UserError(f"{folder.episodes_file.name} lacks games that the metrics count")
-    config, _, launches = folder.manifest()
-    precisions = tuple(dict.fromkeys(launch.get("precision", "unknown") for launch in launches))
-    finished = standing.state == "finished"
-    return Run(standing.name, config, finished, metrics, steps.copy(), scores.copy(), precisions)
+    @functools.cached_property
+    def _logged(self) -> dict[str, np.ndarray]:
+        columns = {key: column.to_numpy() for key, column in self.metrics.items()}
+        return {key: column for key, column in columns.items() if not pd.isna(column).all()}
+
+    def _spans(self, steps: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+        if not self.at_points:
+            end = self.game_steps.searchsorted(steps, "right")
+            return np.maximum(end - window, 0), end
+        points = np.unique(self.game_steps)
+        nearest = points[((points[1:] + points[:-1]) / 2).searchsorted(steps)]
+        first, end = (self.game_steps.searchsorted(nearest, side) for side in ("left", "right"))
+        return first, np.where(abs(nearest - steps) <= NEAR * steps, end, first)
+
+    def _means(self, column: str, steps: np.ndarray, window: int) -> np.ndarray:
+        """NaN where there are no games."""
+        first, end = self._spans(steps, window)
+        sums = np.append(0, self.games[column].to_numpy(float).cumsum())
+        return (sums[end] - sums[first]) / np.where(end > first, end - first, np.nan)

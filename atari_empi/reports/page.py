@@ -1,28 +1,33 @@
 """The report's HTML page, which holds its own images, and the files beside it."""
 
 import base64
+import dataclasses
+from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from matplotlib.figure import Figure
 
-from atari_empi.reports import plotting
-from atari_empi.reports.table import Table, shown
-
-_SUFFIXES = {"figure": (".png", ".pdf"), "table": (".csv", ".md", ".tex")}
+from atari_empi.reports import latex, out_folder, plotting
+from atari_empi.reports.table import Table, is_bold
 
 
 class Page:
-    """Blocks appear in the order in which they are added."""
+    """Blocks appear in the order in which they are added. Only `write` touches the folder."""
 
-    def __init__(self, title: str, folder: Path) -> None:
-        self._title = title
-        self._folder = folder
+    def __init__(self, title: str, folder: Path, width: float) -> None:
+        out_folder.refuse_to_overwrite(folder, {out_folder.PAGE: []})
+        self._title, self._folder, self._width = title, folder, width
         self._blocks: list[dict[str, Any]] = []
-        for kind in ("figures", "tables"):
-            (folder / kind).mkdir(parents=True, exist_ok=True)
+        self._files: dict[str, bytes] = {}
+        self._article: list[str] = []
+        self._prefix = self._setting = ""
+
+    def chapter(self, title: str, prefix: str = "", setting: str = "") -> None:
+        """From here on, file names begin with `prefix` and captions end with `setting`."""
+        self._prefix, self._setting = prefix, setting
+        self.heading(2, title)
 
     def heading(self, level: int, text: str) -> None:
         self._blocks.append({"kind": "heading", "level": level, "text": text})
@@ -30,38 +35,42 @@ class Page:
     def text(self, text: str, warning: bool = False) -> None:
         self._blocks.append({"kind": "text", "text": text, "warning": warning})
 
-    def figure(self, name: str, figure: Figure, description: str) -> Path:
-        png = plotting.save(figure, self._folder / "figures" / name)
-        data = base64.b64encode(png.read_bytes()).decode()
-        width = round(100 * figure.get_figwidth())
-        self._blocks.append(
-            {"kind": "figure", "name": name, "data": data, "text": description, "width": width}
-        )
-        return png
+    def figure(self, stem: str, pages: Iterable[plotting.Figure], caption: str) -> list[Path]:
+        """Returns the PNG of each page."""
+        paths, caption = [], f"{caption} {self._setting}"
+        for number, figure in enumerate(pages, 1):
+            name = self._prefix + (stem if number == 1 else f"{stem}-page{number}")
+            png, pdf = plotting.rendered(figure, dpi=200)
+            self._files |= {f"figures/{name}.png": png, f"figures/{name}.pdf": pdf}
+            data = base64.b64encode(png).decode()
+            self._blocks.append({"kind": "figure", "name": name, "data": data, "text": caption})
+            self._article.append(latex.figure_float(name, caption))
+            paths.append(self._folder / f"figures/{name}.png")
+        return paths
 
-    def table(self, name: str, table: Table) -> None:
-        table.save(self._folder / "tables" / name)
-        self._blocks.append({"kind": "table", "name": name, "table": table})
+    def table(self, stem: str, table: Table) -> None:
+        """A table with no rows is left out."""
+        if not table.rows:
+            return
+        name, caption = self._prefix + stem, f"{table.caption} {self._setting}".strip()
+        shown = dataclasses.replace(table, caption=caption).with_step_in_caption()
+        self._add_text(f"tables/{name}.csv", table.csv())
+        self._add_text(f"tables/{name}.md", shown.markdown())
+        self._add_text(f"tables/{name}.tex", latex.table_floats(shown, name, self._width))
+        self._blocks.append({"kind": "table", "name": name, "table": shown})
+        self._article.append(rf"\input{{tables/{name}}}\clearpage")
 
     def write(self) -> Path:
         source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
         template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
-        path = self._folder / "report.html"
-        html = template.render(title=self._title, blocks=self._blocks, shown=shown)
-        path.write_text(html, encoding="utf-8")
-        self._remove_stale_files()
-        return path
+        html = template.render(
+            title=self._title, blocks=self._blocks, is_bold=is_bold, width=round(150 * self._width)
+        )
+        self._add_text("all-figures-and-tables.tex", latex.article(self._article, self._width))
+        self._add_text(out_folder.PAGE, html)
+        out_folder.replace_report(self._folder, self._files)
+        return self._folder / out_folder.PAGE
 
-    def _remove_stale_files(self) -> None:
-        """An earlier report's numbers must not pass for this one's. Other files are left alone."""
-        listing = self._folder / "contents.txt"
-        earlier = listing.read_text(encoding="utf-8").split() if listing.exists() else []
-        current = [
-            f"{block['kind']}s/{block['name']}{suffix}"
-            for block in self._blocks
-            for suffix in _SUFFIXES.get(block["kind"], ())
-        ]
-        for path in self._folder.glob("*/*"):
-            if (name := f"{path.parent.name}/{path.name}") in earlier and name not in current:
-                path.unlink()
-        listing.write_text("\n".join(current) + "\n", encoding="utf-8")
+    def _add_text(self, name: str, text: str) -> None:
+        # A folder's name need not be UTF-8.
+        self._files[name] = text.encode(errors="replace")

@@ -1,14 +1,27 @@
 """The look of every figure."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import io
+import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-import matplotlib
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+# Importing matplotlib fails if MPLBACKEND names a backend that is not installed, as a notebook's
+# often does. These figures need no backend, so the caller's is put back only if it exists.
+_backend = os.environ.pop("MPLBACKEND", None)
+try:
+    import matplotlib.style
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+finally:
+    if _backend:
+        os.environ["MPLBACKEND"] = _backend
+if _backend and matplotlib.get_backend(auto_select=False) is None:
+    with contextlib.suppress(ValueError):
+        matplotlib.rcParams["backend"] = _backend
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -28,18 +41,20 @@ _STYLE = {
     "grid.color": "#EBEBEB",
     "legend.frameon": False,
     "lines.linewidth": 1.4,
-    "savefig.dpi": 130,
     # Journals refuse Type 3 fonts.
     "pdf.fonttype": 42,
 }
 
 
-def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Draw in the project's style, leaving the caller's matplotlib settings alone."""
+def style(changes: Mapping[str, Any] | None = None) -> contextlib.AbstractContextManager[None]:
+    """The project's style, whatever the caller's matplotlib settings are."""
+    return matplotlib.style.context(["default", _STYLE, dict(changes or {})])
 
+
+def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     @functools.wraps(draw)
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        with style():
             return draw(*args, **kwargs)
 
     return wrapper
@@ -62,15 +77,23 @@ def shared_legend(figure: Figure, columns: int = 3) -> None:
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 
 
+def rendered(figure: Figure, dpi: int) -> tuple[bytes, bytes]:
+    """As PNG and as PDF."""
+    png, pdf = io.BytesIO(), io.BytesIO()
+    # Working out the layout is much of the cost, and saving would do it for each format.
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+    figure.set_layout_engine(None)
+    figure.savefig(png, format="png", dpi=dpi)
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return png.getvalue(), pdf.getvalue()
+
+
 @styled
-def save(figure: Figure, stem: Path) -> Path:
-    """Write `stem`.png and `stem`.pdf, and return the first."""
-    png = stem.with_name(f"{stem.name}.png")
-    figure.savefig(png)
-    # The layout is settled, and working it out is most of the cost.
-    figure.set_layout_engine("none")
-    figure.savefig(png.with_suffix(".pdf"), metadata={"CreationDate": None})
-    return png
+def save(figure: Figure, stem: Path) -> None:
+    """Write `stem`.png and `stem`.pdf."""
+    for suffix, data in zip((".png", ".pdf"), rendered(figure, dpi=130), strict=True):
+        stem.with_name(stem.name + suffix).write_bytes(data)
 
 
 def literal(text: str) -> str:

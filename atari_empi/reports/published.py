@@ -22,6 +22,14 @@ class Published(NamedTuple):
     steps: int | None
     score: float
 
+    def is_near(self, steps: int) -> bool:
+        """Whether its budget is within 20% of `steps`."""
+        return self.steps is not None and abs(self.steps / steps - 1) <= 0.2
+
+    @property
+    def is_final(self) -> bool:
+        return self.steps in (None, FULL_BUDGET)
+
 
 @functools.cache
 def _table(name: str) -> list[dict[str, str]]:
@@ -29,6 +37,7 @@ def _table(name: str) -> list[dict[str, str]]:
     return list(csv.DictReader(text.splitlines()))
 
 
+@functools.cache
 def _human_and_random() -> dict[str, dict[str, str]]:
     return {row["game"]: row for row in _table("human_random.csv")}
 
@@ -37,25 +46,15 @@ def has_human_score(game: str) -> bool:
     return game in _human_and_random()
 
 
-def random_score(game: str) -> float:
-    return float(_human_and_random()[game]["random"])
-
-
 def human_normalised(game: str, scores: ArrayLike) -> np.ndarray:
     """0 is random play and 1 the human tester."""
-    random, human = random_score(game), float(_human_and_random()[game]["human"])
+    random, human = (float(_human_and_random()[game][player]) for player in ("random", "human"))
     return (np.asarray(scores) - random) / (human - random)
 
 
-def published_scores(protocol: str, game: str, near_steps: int) -> list[Published]:
-    """Each source's final score, and its early one where that is within 20% of `near_steps`."""
-    scores = [
+def published_scores(protocol: str, game: str) -> list[Published]:
+    return [
         Published(row["agent"], row["source"], int(row["steps"] or 0) or None, float(row["score"]))
         for row in _table("published.csv")
         if (row["protocol"], row["game"]) == (protocol, game)
-    ]
-    return [
-        score
-        for score in scores
-        if not score.steps or score.steps == FULL_BUDGET or abs(score.steps / near_steps - 1) <= 0.2
     ]

@@ -2,36 +2,35 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from atari_empi.algorithms import ALGORITHMS
-from atari_empi.algorithms.settings import SETTINGS, AlgorithmSettings
-from atari_empi.errors import UserError
-from atari_empi.reports.history import Run, load_run
-from atari_empi.runs.parsing import spelled
-from atari_empi.sweeps.standings import read_standings
+from atari_empi.reports import sources
+from atari_empi.reports.agents import Agent, group, name_agents
+from atari_empi.reports.history import NEAR, Remark, Run
+from atari_empi.reports.style import ScoreKind, Style
 
-Key = TypeVar("Key", bound=Hashable)
+METRICS = (
+    "time/elapsed",
+    "policy/tv",
+    "policy/kl",
+    "bound/surrogate",
+    "bound/worst_case_degradation",
+    "bound/hellinger_worst_case",
+    "bound/degradation_95",
+    "bound/kl_worst_case",
+    "bound/trpo_worst_case",
+    "bound/holdout_gain",
+    "bound/holdout_gain_se",
+    "audit/gain",
+    "audit/gain_se",
+)
 
 
-class Agent(NamedTuple):
-    """Runs that differ in nothing but their game, seed and length."""
-
-    algo: str
-    label: str
-
-
-class Remark(NamedTuple):
-    """Something that a reader must know about a run before trusting the results."""
-
-    run: str
-    state: str
-    detail: str
+def game_title(game: str) -> str:
+    return game.replace("_", " ").title()
 
 
 @dataclass(frozen=True)
@@ -41,15 +40,20 @@ class Comparison:
     game: str
     steps: int
     runs: dict[Agent, list[Run]]
+    behind: dict[Agent, list[Run]] = field(default_factory=dict)
+    """Those that did not, which are drawn but not counted."""
+    provisional: bool = False
+    """Whether unfinished runs set the step, for want of finished ones."""
 
 
 @dataclass(frozen=True)
 class Study:
-    """Everything under one protocol."""
+    """Everything under one protocol and, for evaluations, one set of conditions."""
 
     protocol: str
     agents: list[Agent]
     comparisons: list[Comparison]
+    conditions: tuple[str, ...] = ()
 
     def groups(self) -> Iterator[tuple[Comparison, Agent, list[Run]]]:
         """Each agent's runs on each game."""
@@ -57,91 +61,81 @@ class Study:
             for agent, runs in each.runs.items():
                 yield each, agent, runs
 
+    def logging(self, key: str) -> "Study":
+        """With only the runs that log `key`."""
+        comparisons = []
+        for each in self.comparisons:
+            logging = {a: [run for run in runs if run.logs(key)] for a, runs in each.runs.items()}
+            if kept := {agent: runs for agent, runs in logging.items() if runs}:
+                comparisons.append(Comparison(each.game, each.steps, kept))
+        agents = [agent for agent in self.agents if any(agent in c.runs for c in comparisons)]
+        return Study(self.protocol, agents, comparisons, self.conditions)
 
-def _group(runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
-    groups = defaultdict(list)
-    for run in runs:
-        groups[key(run)].append(run)
-    return dict(groups)
 
-
-def load_studies(root: Path, at_steps: int | None = None) -> tuple[list[Study], list[Remark]]:
-    runs, remarks = [], []
-    for standing in read_standings(root):
-        state, detail = standing.state, standing.detail
-        try:
-            if state != "damaged" and standing.steps:
-                runs.append(load_run(standing))
-                detail = f"at {standing.steps:,} steps. {detail}".strip()
-        except (UserError, OSError) as error:
-            state, detail = "damaged", str(error)
-        if state != "finished":
-            remarks.append(
-                Remark(standing.name, "missing" if state == "pending" else state, detail)
-            )
+def load_studies(
+    roots: sources.Roots,
+    at_steps: int | None = None,
+    style: Style | None = None,
+    scores: ScoreKind = "training",
+    metrics: Sequence[str] = (),
+) -> tuple[list[Study], list[Remark]]:
+    style = style or Style()
+    runs, remarks = sources.read_runs(roots, style, scores, (*METRICS, *metrics))
+    agent_of = name_agents(runs, style, remarks)
+    shown = group(agent_of, lambda run: run.rules)
     studies = [
-        _study(protocol, members, at_steps, remarks)
-        for protocol, members in sorted(_group(runs, lambda run: run.config.protocol).items())
+        _study({run: agent_of[run] for run in shown[rules]}, at_steps, style, remarks)
+        for rules in sorted(shown)
     ]
-    return [study for study in studies if study.comparisons], sorted(remarks)
+    return [study for study in studies if study.comparisons], sorted(set(remarks))
 
 
-def name_agents(runs: Sequence[Run]) -> dict[Run, Agent]:
-    """Label each run with its algorithm and the settings in which the runs differ."""
-    settings = {run: run.config.defining_settings() for run in runs}
-    values = defaultdict(set)
-    for run, each in settings.items():
-        # TRPO's usual trunk is part of being TRPO.
-        usual = each["trunk"] == SETTINGS.get(run.config.algo, AlgorithmSettings).default_trunk
-        for key, value in (each | {"trunk": usual}).items():
-            values[key].add(repr(value))
-    telling = [
-        key for key in values if len(values[key]) > 1 and key not in ("algo", "game", "seed")
-    ]
-
-    def agent(run: Run) -> Agent:
-        algo, own = run.config.algo, settings[run]
-        parts = [f"{spelled(k.removeprefix(f'{algo}.'))}={own[k]}" for k in telling if k in own]
-        return Agent(algo, " ".join([algo.upper(), *parts]))
-
-    return {run: agent(run) for run in runs}
-
-
-def _study(protocol: str, runs: list[Run], at_steps: int | None, remarks: list[Remark]) -> Study:
-    agent_of = name_agents(runs)
-    order = sorted(set(agent_of.values()), key=lambda a: (list(ALGORITHMS).index(a.algo), a.label))
-    comparisons = []
-    for game, of_game in sorted(_group(runs, lambda run: run.config.game).items()):
-        grouped = _group(of_game, agent_of.__getitem__)
-        by_agent = {a: _one_per_seed(grouped[a], remarks) for a in order if a in grouped}
+def _study(
+    agent_of: dict[Run, Agent], at_steps: int | None, style: Style, remarks: list[Remark]
+) -> Study:
+    order, any_run = list(dict.fromkeys(agent_of.values())), next(iter(agent_of))
+    by_game, comparisons = group(agent_of, lambda run: run.game), []
+    for game in [game for game in style.games or sorted(by_game) if game in by_game]:
+        grouped = group(by_game[game], agent_of.__getitem__)
+        by_agent = {agent: _one_per_seed(runs, remarks) for agent, runs in grouped.items()}
         comparison = _compare(game, by_agent, at_steps, remarks)
         if comparison.runs:
             comparisons.append(comparison)
             remarks.extend(
-                Remark(f"{game} ({protocol}), {agent.label}", "missing", "no run to compare")
+                Remark(
+                    f"{game} ({any_run.protocol}), {agent.label}", "missing", "no run to compare"
+                )
                 for agent in order
                 if agent not in comparison.runs
             )
-    present = [agent for agent in order if any(agent in each.runs for each in comparisons)]
-    return Study(protocol, present, comparisons)
+    if len(versions := {run.code for run in agent_of if run.code}) > 1:
+        detail = f"its runs span {len(versions)} versions; the table of every seed names them"
+        remarks.append(Remark(f"the {any_run.protocol} protocol", "different code", detail))
+    present = [a for a in order if any(a in each.runs | each.behind for each in comparisons)]
+    return Study(any_run.protocol, present, comparisons, any_run.conditions)
 
 
 def _one_per_seed(runs: list[Run], remarks: list[Remark]) -> list[Run]:
     """A copy of a run, or its shorter twin, is not another sample."""
+
+    def identity(run: Run) -> tuple[float, ...]:
+        """Where a log gives no seed, its first games stand for one."""
+        return (np.inf, *run.games.head(20)["steps"]) if run.seed is None else (run.seed,)
+
     kept = []
-    for _, twins in sorted(_group(runs, lambda run: run.config.seed).items()):
-        longest, *others = sorted(twins, key=lambda run: -run.steps)
+    for _, twins in sorted(group(runs, identity).items()):
+        longest, *others = sorted(twins, key=lambda run: (not run.finished, -run.steps))
         kept.append(longest)
         remarks.extend(Remark(run.name, "left out", f"it repeats {longest.name}") for run in others)
     return kept
 
 
 def _common_step(runs: list[Run], remarks: list[Remark]) -> int:
-    """The end of the shortest run, stragglers aside: one early death must not cut all the rest."""
-    finished = [run.steps for run in runs if run.finished]
-    expected = min(finished) if finished else max(run.steps for run in runs)
-    shortest = min((run for run in runs if 2 * run.steps >= expected), key=lambda run: run.steps)
-    if any(run.steps > 1.05 * shortest.steps for run in runs):
+    """The end of the shortest finished run. With none, of the shortest that is half the longest."""
+    longest = max(run.steps for run in runs)
+    setters = [run for run in runs if run.finished] or [r for r in runs if 2 * r.steps >= longest]
+    shortest = min(setters, key=lambda run: run.steps)
+    if longest > (1 + NEAR) * shortest.steps:
         detail = f"longer runs of its game are compared at its {shortest.steps:,} steps"
         remarks.append(Remark(shortest.name, "shortest", detail))
     return shortest.steps
@@ -150,14 +144,19 @@ def _common_step(runs: list[Run], remarks: list[Remark]) -> int:
 def _compare(
     game: str, by_agent: dict[Agent, list[Run]], at_steps: int | None, remarks: list[Remark]
 ) -> Comparison:
-    steps = at_steps or _common_step([*itertools.chain(*by_agent.values())], remarks)
-    kept = defaultdict(list)
+    every = [*itertools.chain(*by_agent.values())]
+    steps = at_steps or _common_step(every, remarks)
+    kept, behind = defaultdict(list), defaultdict(list)
     for agent, runs in by_agent.items():
         for run in runs:
-            if run.steps < steps:
+            if not run.reaches(steps):
                 remarks.append(Remark(run.name, "left out", f"it ends before step {steps:,}"))
-            elif not len(run.until("steps", steps)) or np.isnan(run.score_at(steps)):
-                remarks.append(Remark(run.name, "left out", f"no game ended by step {steps:,}"))
+                behind[agent].append(run)
+            elif np.isnan(run.score_at(steps)):
+                lack = "it has no score near" if run.at_points else "no game ended by"
+                remarks.append(Remark(run.name, "left out", f"{lack} step {steps:,}"))
+                behind[agent].append(run)
             else:
                 kept[agent].append(run)
-    return Comparison(game, steps, dict(kept))
+    provisional = not at_steps and not any(run.finished for run in every)
+    return Comparison(game, steps, dict(kept), dict(behind), provisional)

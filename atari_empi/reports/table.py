@@ -1,45 +1,39 @@
-"""A table, written as CSV, Markdown and LaTeX. Text stays text in each."""
+"""A table, and its CSV and Markdown. Text stays text in each."""
 
 import csv
+import io
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-
-Cell = str | int | float | None
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 INTERVAL = ("95% low", "95% high")
 
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # After a row's \\, these two would be read as its arguments.
-    "[": "{[}",
-    "*": "{*}",
-    **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
-}
+
+class Score(NamedTuple):
+    """A mean over seeds, as a paper's table shows it."""
+
+    mean: float
+    error: float
+    capped_percent: float
+    best: bool
+
+
+Cell = str | int | float | Score | None
 
 
 def _absent(cell: Cell) -> bool:
     return cell is None or (isinstance(cell, float) and math.isnan(cell))
 
 
-def rounded(value: float) -> str:
-    """Three significant digits, or all the whole ones."""
-    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+def rounded(value: float, digits: int = 3) -> str:
+    """That many significant digits, or all the whole ones."""
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.{digits}g}"
 
 
-def shown(cell: Cell) -> str:
-    if cell is None or _absent(cell):
-        return ""
-    if isinstance(cell, str):
-        return " ".join(cell.split())
-    return rounded(cell)
+def is_bold(cell: Cell) -> bool:
+    return isinstance(cell, Score) and cell.best
 
 
 def _for_spreadsheet(cell: Cell) -> Cell:
@@ -48,38 +42,70 @@ def _for_spreadsheet(cell: Cell) -> Cell:
     return None if _absent(cell) else cell
 
 
+def _markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", text)
+
+
 @dataclass(frozen=True)
 class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
+    caption: str = ""
+    keys: int = 1
+    """How many leading columns say which row this is."""
+    digits: int = 3
 
     @property
     def numeric(self) -> list[bool]:
-        return [
-            not any(isinstance(row[column], str) for row in self.rows)
-            for column in range(len(self.header))
-        ]
+        return [not any(isinstance(cell, str) for cell in column) for column in self._columns]
+
+    @property
+    def _columns(self) -> list[list[Cell]]:
+        return [[row[index] for row in self.rows] for index in range(len(self.header))]
+
+    def shown(self, cell: Cell) -> str:
+        if cell is None or _absent(cell):
+            return ""
+        if isinstance(cell, str):
+            return " ".join(cell.split())
+        if not isinstance(cell, Score):
+            return rounded(cell, self.digits)
+        error = "" if _absent(cell.error) else f" ± {rounded(cell.error, max(2, self.digits - 1))}"
+        capped = f" ({rounded(cell.capped_percent)}% capped)" if cell.capped_percent > 0 else ""
+        return rounded(cell.mean, self.digits) + error + capped
+
+    def with_step_in_caption(self) -> "Table":
+        """Without its Steps column, if that has one value."""
+        at = self.header.index("Steps") if "Steps" in self.header else None
+        if at is None or len(set(self._columns[at])) != 1 or _absent(self.rows[0][at]):
+            return self
+        return replace(
+            self,
+            header=[*self.header[:at], *self.header[at + 1 :]],
+            rows=[[*row[:at], *row[at + 1 :]] for row in self.rows],
+            caption=f"{self.caption} At {self.shown(self.rows[0][at])} steps.",
+        )
 
     def markdown(self) -> str:
         def line(row: Sequence[Cell]) -> str:
-            cells = (re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", shown(cell)) for cell in row)
-            return f"| {' | '.join(cells)} |\n"
+            texts = [(_markdown_text(self.shown(cell)), is_bold(cell)) for cell in row]
+            return f"| {' | '.join(f'**{text}**' if bold else text for text, bold in texts)} |\n"
 
         rule = ["---:" if numeric else "---" for numeric in self.numeric]
-        return "".join(map(line, [self.header, rule, *self.rows]))
+        caption = self.caption and f"\n{_markdown_text(self.caption)}\n"
+        return "".join(map(line, [self.header, rule, *self.rows])) + caption
 
-    def latex(self) -> str:
-        """A tabular for the booktabs package."""
-
-        def line(row: Sequence[Cell]) -> str:
-            return " & ".join(shown(cell).translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
-
-        columns = "".join("r" if numeric else "l" for numeric in self.numeric)
-        head = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(self.header), r"\midrule"]
-        return "\n".join([*head, *map(line, self.rows), r"\bottomrule", r"\end{tabular}", ""])
-
-    def save(self, stem: Path) -> None:
-        stem.with_suffix(".md").write_text(self.markdown(), encoding="utf-8")
-        stem.with_suffix(".tex").write_text(self.latex(), encoding="utf-8")
-        with stem.with_suffix(".csv").open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows(map(_for_spreadsheet, r) for r in [self.header, *self.rows])
+    def csv(self) -> str:
+        """With all the digits, and a column for each number of a Score."""
+        columns: list[list[Cell]] = []
+        for name, cells in zip(self.header, self._columns, strict=True):
+            if any(isinstance(cell, Score) for cell in cells):
+                for part, title in enumerate((name, f"{name} error", f"{name} capped %")):
+                    columns.append(
+                        [title, *(c[part] if isinstance(c, Score) else c for c in cells)]
+                    )
+            else:
+                columns.append([name, *cells])
+        text = io.StringIO()
+        csv.writer(text).writerows(map(_for_spreadsheet, row) for row in zip(*columns, strict=True))
+        return text.getvalue()

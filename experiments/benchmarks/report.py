@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -19,6 +18,7 @@ from atari_empi.runs.folder import Manifest, RunFolder, Status
 from atari_empi.runs.parsing import make_config
 
 ITERATIONS, BATCH, STEPS_PER_GAME = 9766, 1024, 700
+ITERATIONS_PER_AUDIT = 488
 SEEDS = (1, 2, 3)
 
 
@@ -38,14 +38,16 @@ def generate_logs(folder: RunFolder, template: dict[str, float], seed: int) -> N
     rows = []
     for iteration in range(1, ITERATIONS + 1):
         noisy = np.multiply([*template.values()], random.lognormal(size=len(template))).tolist()
-        played = iteration * BATCH // STEPS_PER_GAME - 1
+        played = int(ends.searchsorted(iteration * BATCH, "right"))
         progress = {
             "iteration": iteration,
             "steps": iteration * BATCH,
             "score/games": played,
-            "score/mean100": scores[max(0, played - 99) : played + 1].mean(),
+            "score/mean100": scores[max(0, played - 100) : played].mean(),
             "time/elapsed": 1.5 * iteration,
         }
+        if iteration % ITERATIONS_PER_AUDIT == 0:
+            progress |= {"audit/gain": random.normal(0.005, 0.01), "audit/gain_se": 0.005}
         rows.append(dict(zip(template, noisy, strict=True)) | progress)
     logs.append(folder.metrics_file, rows)
 
@@ -74,10 +76,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as root:
         generate_sweep(Path(root))
         started = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "atari_empi", "report", root], check=True)
+        with subprocess.Popen([sys.executable, "-m", "atari_empi", "report", root]) as child:
+            _, failed, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-    print(f"{seconds:.0f} s, {peak / 1e9:.2f} GB")
+    if failed:
+        sys.exit("the report failed")
+    processor_seconds, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
+    print(f"{seconds:.0f} s, {processor_seconds:.0f} s of CPU time, {peak / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":

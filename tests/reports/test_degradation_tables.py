@@ -1,29 +1,32 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
-from atari_empi.reports.degradation_tables import for_the_gain, holdout_losses
+from atari_empi.reports.agents import Agent
+from atari_empi.reports.degradation_tables import holdout_losses
 from atari_empi.reports.history import Run
-from atari_empi.reports.study import Agent, Comparison, Study
+from atari_empi.reports.study import Comparison, Study
 from atari_empi.runs.parsing import make_config
 
 AGENT = Agent("empi", "EMPI")
 
 
-def run_with(worst_cases, holdout_gains=None, error=1.0, hundreds=(0,), **settings):
-    """One step to an iteration, and 100 games at each score in `hundreds`."""
+def run_with(worst_cases, holdout_gains=(), error=1.0, **settings):
+    """One step to an iteration."""
     metrics = {
         "steps": np.arange(1, len(worst_cases) + 1),
-        "bound/worst_case_degradation": np.array(worst_cases, float),
-        "bound/holdout_gain": np.array([np.nan, *([] if holdout_gains is None else holdout_gains)]),
-        "bound/holdout_gain_se": np.full(len(worst_cases), error),
+        "bound/worst_case_degradation": worst_cases,
+        "bound/holdout_gain": [np.nan, *holdout_gains],
+        "bound/holdout_gain_se": error,
     }
-    scores = np.repeat(hundreds, 100)
-    return Run("run", make_config(settings), True, metrics, np.ones(len(scores)), scores)
+    frames = pd.DataFrame(metrics), pd.DataFrame()
+    about = ("run", "EMPI", "breakout", "classic", 1, len(worst_cases))
+    return Run(*about, *frames, config=make_config(settings))
 
 
-def study_of(*runs, game="breakout"):
-    return Study("classic", [AGENT], [Comparison(game, runs[0].steps, {AGENT: list(runs)})])
+def study_of(run):
+    return Study("classic", [AGENT], [Comparison("breakout", run.steps, {AGENT: [run]})])
 
 
 def holdout_row(run):
@@ -52,17 +55,3 @@ def test_one_update_has_no_holdout_and_one_env_no_verdict():
         ]
         is None
     )
-
-
-def test_each_seeds_costs_are_divided_by_its_score_above_random_play():
-    fell = run_with([10, 20, 90], hundreds=[2, 15.7, 11.7])
-    rose = run_with([20, 40, 60], hundreds=[2, 21.7], seed=2)
-    first, second = for_the_gain(study_of(fell, rose)).rows
-    assert first[2:] == pytest.approx((1, 10, 4, 2, 0.4))
-    assert second[2:] == pytest.approx((2, 20, 2, 2, 0))
-
-
-def test_without_a_gain_there_is_no_ratio():
-    idle = run_with([1], hundreds=[1])
-    assert for_the_gain(study_of(idle)).rows[0][4:] == (None, None, None)
-    assert for_the_gain(study_of(idle, game="adventure")).rows == []

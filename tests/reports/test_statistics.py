@@ -5,10 +5,11 @@ import pytest
 from scipy import stats
 
 from atari_empi.reports import falls, statistics
-from atari_empi.reports.aggregate import Aggregate
+from atari_empi.reports.aggregate import aggregate
 from atari_empi.reports.intervals import mean_interval
 from atari_empi.reports.published import has_human_score, human_normalised, published_scores
-from atari_empi.reports.study import Agent
+from atari_empi.reports.study import load_studies
+from tests.reports.records import write_run
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 3), (5, 3), (7, 5), (57, 3)])
@@ -19,12 +20,16 @@ def test_iqm_is_the_trimmed_mean(shape):
     )
 
 
-def test_agents_that_score_alike_have_one_iqm_whichever_seeds_they_lack():
-    levels, seeds = [0.0, 1, 10], [(3, 3, 3), (3, 2, 2), (2, 2, 2), (1, 1, 1)]
-    scores = {Agent("empi", str(counts)): [*map(np.full, counts, levels)] for counts in seeds}
-    together = Aggregate(["a", "b", "c"], 1, scores)
-    whole = stats.trim_mean(np.repeat(levels, 3), 0.25)
-    assert [together.summary("IQM", agent)[0] for agent in scores] == pytest.approx([whole] * 4)
+def test_agents_that_score_alike_have_one_iqm_whichever_seeds_they_lack(tmp_path):
+    levels = {"breakout": 0, "pong": 1, "qbert": 10_000}
+    for agent, counts in enumerate([(3, 3, 3), (3, 2, 2), (1, 1, 1)]):
+        for (game, level), count in zip(levels.items(), counts, strict=True):
+            for seed in range(count):
+                own = {"game": game, "seed": seed, "steps": 1024, "gamma": agent / 10}
+                write_run(tmp_path / f"{agent}{game}{seed}", level, iterations=1, **own)
+    iqms = aggregate(*load_studies(tmp_path)[0]).summaries["IQM"].values()
+    whole = stats.trim_mean(np.repeat([*map(human_normalised, levels, levels.values())], 3), 0.25)
+    assert [iqm.value for iqm in iqms] == pytest.approx([whole] * 3)
 
 
 def test_games_weigh_the_same_however_many_seeds_they_have():
@@ -81,11 +86,6 @@ def test_the_drawdown_is_from_the_best_so_far():
 def test_published_figures_follow_the_protocol_and_the_budget():
     assert human_normalised("breakout", np.array([1.7, 30.5])).tolist() == [0, 1]
     assert not has_human_score("adventure")
-    assert {row.steps for row in published_scores("classic", "qbert", 500_736)} == {
-        None,
-        500_000,
-        10**7,
-    }
-    assert {row.source for row in published_scores("sticky", "qbert", 10**7)} == {
-        "Open RL Benchmark"
-    }
+    near = [row for row in published_scores("classic", "qbert") if row.is_near(500_736)]
+    assert {row.steps for row in near} == {500_000}
+    assert {row.source for row in published_scores("sticky", "qbert")} == {"Open RL Benchmark"}
