@@ -1,19 +1,17 @@
 """Which runs are one agent, what it is called, and in what order agents are shown."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from atari_empi.algorithms import ALGORITHMS
+from atari_empi.algorithms.settings import SETTINGS, AlgorithmSettings
 from atari_empi.errors import UserError
 from atari_empi.reports.history import Remark, Run
 from atari_empi.reports.style import Style
 from atari_empi.runs.parsing import spelled
 
 Key = TypeVar("Key", bound=Hashable)
-
-# Each algorithm has its own values of these, so only a difference within one algorithm tells.
-_PART_OF_THE_ALGORITHM = ("algo", "trunk")
 
 
 class Agent(NamedTuple):
@@ -30,22 +28,34 @@ def group(runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]
     return dict(groups)
 
 
+def _settings(run: Run) -> dict[str, Any]:
+    """Those that could set its agent apart."""
+    settings = {key: value for key, value in run.settings.items() if key not in ("game", "seed")}
+    # Each game and seed may well start from its own run.
+    if start := settings.get("init_from"):
+        settings["init_from"] = re.sub(r"seed\d+", "seedN", start.replace(run.game, "GAME"))
+    return settings
+
+
 def _labels(runs: Sequence[Run]) -> dict[Run, str]:
     """The algorithm, and the settings in which the runs differ."""
-
-    def scope(run: Run, key: str) -> tuple[str, str]:
-        return key, run.algo if key in _PART_OF_THE_ALGORITHM else ""
-
-    values = defaultdict(set)
+    values: dict[str, set[Any]] = defaultdict(set)
     for run in runs:
-        for key, value in run.settings.items():
-            values[scope(run, key)].add(repr(value))
+        # TRPO's usual trunk is part of being TRPO.
+        usual_trunk = SETTINGS.get(run.algo.lower(), AlgorithmSettings).default_trunk
+        for key, value in _settings(run).items():
+            values[key].add(value == usual_trunk if key == "trunk" else repr(value))
+    namesakes = group(runs, lambda run: run.algo)
 
     def label(run: Run) -> str:
+        # Two plug-ins may have classes of one name.
+        values["algo"] = {
+            other.settings.get("algo") for other in namesakes[run.algo] if other.config
+        }
         parts = [
             f"{spelled(key.removeprefix(f'{run.algo.lower()}.'))}={value}"
-            for key, value in run.settings.items()
-            if len(values[scope(run, key)]) > 1 and key not in ("game", "seed")
+            for key, value in _settings(run).items()
+            if len(values[key]) > 1
         ]
         return " ".join([run.algo, *parts])
 
@@ -93,7 +103,7 @@ def name_agents(runs: Sequence[Run], style: Style, remarks: list[Remark]) -> dic
             raise UserError(f"style: no agent is labelled {name!r}; there are {known}")
     if style.agents:
         return {r: agents[r] for name in style.agents for r in agents if _plain(name) in names[r]}
-    built_in = {name: place for place, name in enumerate(ALGORITHMS)}
+    built_in = {name: place for place, name in enumerate(SETTINGS)}
 
     def place(run: Run) -> tuple[bool, int, Agent]:
         return not run.config, built_in.get(agents[run].algo, len(built_in)), agents[run]

@@ -40,7 +40,7 @@ class Page:
         paths, caption = [], f"{caption} {self._setting}"
         for number, figure in enumerate(pages, 1):
             name = self._prefix + (stem if number == 1 else f"{stem}-page{number}")
-            png, pdf = plotting.rendered(figure, dpi=200)
+            png, pdf = plotting.rendered(figure)
             self._files |= {f"figures/{name}.png": png, f"figures/{name}.pdf": pdf}
             data = base64.b64encode(png).decode()
             self._blocks.append({"kind": "figure", "name": name, "data": data, "text": caption})

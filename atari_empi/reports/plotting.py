@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
-import io
 import os
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -77,23 +77,27 @@ def shared_legend(figure: Figure, columns: int = 3) -> None:
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 
 
-def rendered(figure: Figure, dpi: int) -> tuple[bytes, bytes]:
-    """As PNG and as PDF."""
-    png, pdf = io.BytesIO(), io.BytesIO()
+def _write(figure: Figure, stem: Path, dpi: int) -> tuple[Path, Path]:
+    png, pdf = (stem.with_name(stem.name + suffix) for suffix in (".png", ".pdf"))
     # Working out the layout is much of the cost, and saving would do it for each format.
     if layout := figure.get_layout_engine():
         layout.execute(figure)
     figure.set_layout_engine(None)
-    figure.savefig(png, format="png", dpi=dpi)
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return png.getvalue(), pdf.getvalue()
+    figure.savefig(png, dpi=dpi)
+    figure.savefig(pdf, metadata={"CreationDate": None})
+    return png, pdf
 
 
 @styled
 def save(figure: Figure, stem: Path) -> None:
     """Write `stem`.png and `stem`.pdf."""
-    for suffix, data in zip((".png", ".pdf"), rendered(figure, dpi=130), strict=True):
-        stem.with_name(stem.name + suffix).write_bytes(data)
+    _write(figure, stem, dpi=130)
+
+
+def rendered(figure: Figure) -> list[bytes]:
+    """As PNG and as PDF."""
+    with tempfile.TemporaryDirectory() as scratch:
+        return [path.read_bytes() for path in _write(figure, Path(scratch, "figure"), dpi=180)]
 
 
 def literal(text: str) -> str:

@@ -9,7 +9,8 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 from atari_empi.envs.games import canonical_game, games_in
 from atari_empi.errors import UserError, suggestion
 from atari_empi.reports.history import WINDOW
-from atari_empi.runs.parsing import describe, read_toml, spelled
+from atari_empi.runs.parsing import describe, spelled
+from atari_empi.runs.toml import read_toml
 from atari_empi.settings import Count, Settings, Words
 
 Game = Annotated[str, AfterValidator(canonical_game)]

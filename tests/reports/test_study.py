@@ -159,12 +159,23 @@ def test_plug_ins_follow_the_built_in_agents_and_namesakes_stay_apart(tmp_path):
     ((run,),) = load_studies(tmp_path)[0][0].comparisons[0].runs.values()
     plug_ins = [
         dataclasses.replace(
-            run, algo=algo.split(":")[1], settings={"algo": algo, "trunk": "separate"}
+            run, algo=algo.split(":")[1], settings={"algo": algo, "trunk": "shared"}
         )
         for algo in ("b:KLPO", "a:KLPO", "a:A2C")
     ]
     labels = [agent.label for agent in name_agents([*plug_ins, run], Style(), []).values()]
     assert labels == ["PPO", "A2C", "KLPO algo=a:KLPO", "KLPO algo=b:KLPO"]
+
+
+def test_seeds_that_each_start_from_their_own_run_are_one_agent(tmp_path):
+    for seed in (1, 2):
+        for start in ("1M", "2M"):
+            init_from = f"breakout-seed{seed}@{start}"
+            write_run(tmp_path / f"{seed}{start}", seed, seed=seed, init_from=init_from)
+    assert scores(*load_studies(tmp_path)[0][0].comparisons) == {
+        "EMPI init-from=GAME-seedN@1M": [4, 8],
+        "EMPI init-from=GAME-seedN@2M": [4, 8],
+    }
 
 
 def test_several_trees_are_one_study_and_names_say_which(tmp_path):
