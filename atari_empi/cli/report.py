@@ -1,39 +1,18 @@
-"""`atari-empi evaluate` and `report`."""
-
-from __future__ import annotations
+"""`atari-empi report`."""
 
 import argparse
 import logging
-import math
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from atari_empi.cli import evaluate
 from atari_empi.cli.flags import path, whole_number
-from atari_empi.cli.output import number
-from atari_empi.envs.protocols import MAX_FRAMES, PROTOCOLS
-
-if TYPE_CHECKING:
-    from atari_empi.reports.intervals import Interval
 
 log = logging.getLogger(__name__)
 
 
 def add_commands(commands: Any) -> None:
-    parser = commands.add_parser("evaluate", help="play whole games with a run's saved policy")
-    add = parser.add_argument
-    add("folder", type=path, metavar="RUN", help="A run folder.")
-    add("--episodes", type=whole_number(1, 10**6), default=30, metavar="N", help="(default: 30)")
-    add("--greedy", action="store_true", help="Take the likeliest action instead of sampling.")
-    add("--protocol", choices=PROTOCOLS, help="Use its sticky actions and no-op starts.")
-    add(
-        "--max-frames",
-        type=whole_number(100, 10**9),
-        default=MAX_FRAMES,
-        metavar="N",
-        help=f"Cut a game off here. (default: {MAX_FRAMES:,})",
-    )
-    add("--video", type=path, metavar="FILE", help="Also film one game, as a .webm file.")
-    parser.set_defaults(run=run_evaluate)
+    evaluate.add_commands(commands)
 
     parser = commands.add_parser("report", help="turn trees of runs into figures and tables")
     add = parser.add_argument
@@ -56,29 +35,6 @@ def add_commands(commands: Any) -> None:
     add("--metric", action="append", metavar="KEY", help="Also plot this logged key; repeatable.")
     add("--style", type=path, metavar="FILE", help="Choose agents, games, labels and width.")
     parser.set_defaults(run=run_report)
-
-
-def _with_interval(estimate: Interval) -> str:
-    ends = f" (95% interval {number(estimate.low)} to {number(estimate.high)})"
-    return number(estimate.value) + ("" if math.isnan(estimate.low) else ends)
-
-
-def run_evaluate(arguments: argparse.Namespace) -> int:
-    from atari_empi.play.evaluation import evaluate
-    from atari_empi.play.video import record_video
-
-    options = {name: getattr(arguments, name) for name in ("greedy", "protocol", "max_frames")}
-    if arguments.video:
-        game = record_video(arguments.folder, arguments.video, **options)
-        print(f"Video of a game that scored {number(game.score)}: {arguments.video}", flush=True)
-    result = evaluate(arguments.folder, arguments.episodes, **options)
-    print(f"{result.game} after {result.trained_steps:,} steps, {len(result.games):,} game(s)")
-    print(f"Mean score: {_with_interval(result.score)}")
-    if result.human_normalised:
-        print(f"Human-normalised: {_with_interval(result.human_normalised)}")
-    if truncated := sum(game.truncated for game in result.games):
-        print(f"{truncated:,} game(s) were truncated at {arguments.max_frames:,} frames.")
-    return 0
 
 
 def run_report(arguments: argparse.Namespace) -> int:

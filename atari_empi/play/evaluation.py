@@ -1,25 +1,33 @@
 """Whole games with a saved policy, on seeds that it never trained on."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import hashlib
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from atari_empi.envs.atari import AtariEnv
-from atari_empi.envs.interface import Env, Game
+from atari_empi.envs.interface import Game
 from atari_empi.envs.protocols import MAX_FRAMES, PROTOCOLS, Rules
-from atari_empi.envs.seeds import evaluation_seeds
+from atari_empi.envs.seeds import MAX_RUN_SEED, evaluation_seeds
 from atari_empi.errors import UserError
+from atari_empi.play import saved_games
 from atari_empi.play.policy import SavedPolicy
+from atari_empi.play.saved_games import Conditions, SavedGame
 from atari_empi.reports.intervals import Interval, mean_interval
 from atari_empi.reports.published import has_human_score, human_normalised
 from atari_empi.runs.assembly import make_emulator
 from atari_empi.runs.config import Config
 from atari_empi.settings import read_count
 
+log = logging.getLogger(__name__)
+
 ENVS = 8
+MAX_EPISODES = 10**6
 
 
 class Evaluation(NamedTuple):
@@ -31,21 +39,46 @@ class Evaluation(NamedTuple):
     human_normalised: Interval | None
 
 
+def game_seed(seed: int, index: int) -> int:
+    """For game number `index` of the series `seed`. No run ever trains on it."""
+    if not 0 <= seed <= MAX_RUN_SEED:
+        raise UserError(f"seed: expected 0 to {MAX_RUN_SEED:,}, got {seed:,}")
+    blocks, place = divmod(index, len(evaluation_seeds(seed, 0, 1)))
+    return evaluation_seeds((seed + blocks) % (MAX_RUN_SEED + 1), 0, 1)[place]
+
+
 def play(
-    envs: Sequence[Env], act: Callable[[np.ndarray], Sequence[int]], episodes: int
-) -> list[Game]:
-    """Each env plays a fixed share. Taking the first games to end would favour short ones."""
-    remaining = [len(range(index, episodes, len(envs))) for index in range(len(envs))]
-    games = []
-    while playing := [index for index, left in enumerate(remaining) if left]:
-        actions = act(np.stack([envs[index].observation for index in playing]))
-        for index, action in zip(playing, actions, strict=True):
-            envs[index].send(action)
-        for index in playing:
-            if game := envs[index].receive().game:
-                games.append(game)
-                remaining[index] -= 1
-    return games
+    envs: Sequence[AtariEnv],
+    seeds: Sequence[int],
+    log_probs: Callable[[np.ndarray], np.ndarray],
+    greedy: bool,
+) -> Iterator[Game]:
+    """A game for each of `seeds`, which every env was made with. Its seed decides all of a game.
+
+    They come in that order and not as they end, so that stopping early does not favour short ones.
+    """
+    waiting, ended, given = iter(range(len(seeds))), dict[int, Game](), 0
+    playing: dict[AtariEnv, tuple[int, np.random.Generator]] = {}
+
+    def begin_next_game(env: AtariEnv) -> None:
+        if (index := next(waiting, None)) is not None:
+            if index:  # a new env has begun the first
+                env.restart(seeds_used=index)
+            playing[env] = index, np.random.default_rng(seeds[index])
+
+    for env in envs:
+        begin_next_game(env)
+    while playing:
+        rows = log_probs(np.stack([env.observation for env in playing]))
+        for (env, (_, chance)), row in zip(playing.items(), rows, strict=True):
+            env.send(int((row if greedy else row + chance.gumbel(size=len(row))).argmax()))
+        for env in list(playing):
+            if game := env.receive().game:
+                ended[playing.pop(env)[0]] = game
+                begin_next_game(env)
+        while given in ended:
+            yield ended.pop(given)
+            given += 1
 
 
 def playing_rules(config: Config, protocol: str | None, max_frames: int) -> Rules:
@@ -63,14 +96,35 @@ def playing_rules(config: Config, protocol: str | None, max_frames: int) -> Rule
     )
 
 
-def actor(policy: SavedPolicy, greedy: bool) -> Callable[[np.ndarray], list[int]]:
-    chance = np.random.default_rng(policy.config.seed)
+def _digest(policy: SavedPolicy) -> str:
+    tensors = policy.network.state_dict().values()
+    data = b"".join(each.cpu().flatten().view(torch.uint8).numpy().tobytes() for each in tensors)
+    return hashlib.sha256(data).hexdigest()[:12]
 
-    def act(observations: np.ndarray) -> list[int]:
-        log_probs = policy.log_probs(observations)
-        return (log_probs + (not greedy) * chance.gumbel(size=log_probs.shape)).argmax(-1).tolist()
 
-    return act
+def _games(policy: SavedPolicy, conditions: Conditions, seeds: Sequence[int]) -> Iterator[Game]:
+    """Those that are saved already, and the rest as they are played and saved."""
+    config, folder, weights = policy.config, policy.folder, _digest(policy)
+    rules = playing_rules(config, conditions.protocol, conditions.max_frames)
+    saved = {
+        game.seed: Game(game.score, game.length, game.truncated)
+        for game in saved_games.read_evaluations(folder)
+        if (game.steps, game.weights, game.conditions) == (policy.steps, weights, conditions)
+    }
+    unplayed = [seed for seed in seeds if seed not in saved]
+    envs = [AtariEnv(make_emulator(config, rules), rules, unplayed) for _ in unplayed[:ENVS]]
+    fresh = play(envs, unplayed, policy.log_probs, conditions.greedy)
+    about = {"steps": policy.steps, "weights": weights, **conditions._asdict()}
+    can_save = True
+    for seed in seeds:
+        game = saved.get(seed) or next(fresh)
+        try:
+            if can_save and seed not in saved:
+                saved_games.save_game(folder, SavedGame(**about, seed=seed, **game._asdict()))
+        except OSError as error:  # someone else's run can be scored all the same
+            can_save = False
+            log.warning("the games cannot be saved in %s: %s", folder.path, error.strerror)
+        yield game
 
 
 def evaluate(
@@ -80,16 +134,23 @@ def evaluate(
     greedy: bool = False,
     protocol: str | None = None,
     max_frames: int = MAX_FRAMES,
+    seed: int | None = None,
+    device: str = "auto",
+    on_game: Callable[[Game], None] = lambda game: None,
 ) -> Evaluation:
-    """Play `episodes` games. `protocol` lends its sticky actions and no-op starts."""
-    episodes = read_count("episodes", episodes)
-    policy = SavedPolicy(run)
-    config, rules = policy.config, playing_rules(policy.config, protocol, max_frames)
-    envs = [
-        AtariEnv(make_emulator(config, rules), rules, evaluation_seeds(config.seed, index, ENVS))
-        for index in range(min(ENVS, episodes))
-    ]
-    games = play(envs, actor(policy, greedy), episodes)
+    """Score `RUN` or `RUN@STEPS` over `episodes` games, which are saved and never played twice.
+
+    `protocol` lends its sticky actions and no-op starts. `seed` chooses the series of games, and is
+    by default the run's own.
+    """
+    if (episodes := read_count("episodes", episodes)) > MAX_EPISODES:
+        raise UserError(f"episodes: expected at most {MAX_EPISODES:,}, got {episodes:,}")
+    policy = SavedPolicy(run, device)
+    config, games = policy.config, []
+    seeds = [game_seed(config.seed if seed is None else seed, index) for index in range(episodes)]
+    for game in _games(policy, Conditions(protocol or config.protocol, greedy, max_frames), seeds):
+        games.append(game)
+        on_game(game)
     scores = [game.score for game in games]
     normalised = None
     if has_human_score(config.game):

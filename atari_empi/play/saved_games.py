@@ -31,6 +31,8 @@ class Conditions(NamedTuple):
 class SavedGame(BaseModel, frozen=True):
     steps: int
     """How long the policy had trained."""
+    weights: str
+    """A digest, since a run that is wound back may reach the same step with other weights."""
     protocol: str
     greedy: bool
     max_frames: int
@@ -50,10 +52,22 @@ def evaluations_file(folder: RunFolder) -> Path:
 
 
 def read_evaluations(folder: RunFolder) -> list[SavedGame]:
-    """Each game once, though two processes may both have played it."""
+    """The games of each step's latest weights, once each, though two processes played one."""
     path = evaluations_file(folder)
     try:
         games = [SavedGame.model_validate(row) for row in files.read_lines(path)]
     except ValidationError as error:
         raise UserError(f"{path} is damaged: {describe(error)}") from error
-    return list({(game.steps, game.conditions, game.seed): game for game in games}.values())
+    latest = {game.steps: game.weights for game in games}
+    current = [game for game in games if game.weights == latest[game.steps]]
+    return list({(game.steps, game.conditions, game.seed): game for game in current}.values())
+
+
+def save_game(folder: RunFolder, game: SavedGame) -> None:
+    with evaluations_file(folder).open("ab+") as file:
+        # A line that a kill tore would otherwise run into this one.
+        file.seek(max(0, file.tell() - 1))
+        if file.read(1) not in (b"", b"\n"):
+            file.seek(0)
+            file.truncate(file.read().rfind(b"\n") + 1)
+        file.write(game.model_dump_json().encode() + b"\n")

@@ -10,9 +10,8 @@ import numpy as np
 from atari_empi.envs.atari import AtariEnv
 from atari_empi.envs.emulators import GymnasiumEmulator
 from atari_empi.envs.interface import Game
-from atari_empi.envs.seeds import evaluation_seeds
 from atari_empi.errors import UserError
-from atari_empi.play.evaluation import actor, play, playing_rules
+from atari_empi.play.evaluation import game_seed, play, playing_rules
 from atari_empi.play.policy import SavedPolicy
 from atari_empi.runs import files
 
@@ -20,6 +19,8 @@ FRAMES_PER_SECOND = 60
 MAX_VIDEO_FRAMES = 5 * 60 * FRAMES_PER_SECOND
 # Twice ALE's usual screen, since video keeps colour at half resolution.
 _SIZE = (320, 420)
+# An EBML Void element, which players skip. Only a video that ends with it is ever replaced.
+_SIGNATURE = b"\xec\x94filmed by atari-empi"
 
 
 def _open_writer(path: Path) -> cv2.VideoWriter:
@@ -39,6 +40,12 @@ def _open_writer(path: Path) -> cv2.VideoWriter:
     return writer
 
 
+def _is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - len(_SIGNATURE)))
+        return file.read() == _SIGNATURE
+
+
 def record_video(
     run: Path | str,
     path: Path,
@@ -46,15 +53,18 @@ def record_video(
     greedy: bool = False,
     protocol: str | None = None,
     max_frames: int = MAX_VIDEO_FRAMES,
+    seed: int | None = None,
+    device: str = "auto",
 ) -> Game:
     """Every frame is kept, because many games draw their sprites on alternate ones."""
     if path.suffix.lower() != ".webm":
         raise UserError(f"video: {path} must end in .webm, the format that is written")
-    policy = SavedPolicy(run)
-    config, rules = (
-        policy.config,
-        playing_rules(policy.config, protocol, min(max_frames, MAX_VIDEO_FRAMES)),
-    )
+    policy = SavedPolicy(run, device)
+    config = policy.config
+    rules = playing_rules(config, protocol, min(max_frames, MAX_VIDEO_FRAMES))
+    seeds = [game_seed(config.seed if seed is None else seed, 0)]
+    if path.exists() and path != policy.folder.video_file and not _is_ours(path):
+        raise UserError(f"video: {path} exists and may be yours; move it, or name another file")
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch, "draft.webm")
@@ -65,8 +75,7 @@ def record_video(
             writer.write(cv2.cvtColor(enlarged, cv2.COLOR_RGB2BGR))
 
         emulator = GymnasiumEmulator(config.game, rules, config.wrappers, on_screen=write)
-        env = AtariEnv(emulator, rules, evaluation_seeds(config.seed, 0, 1))
-        (game,) = play([env], actor(policy, greedy), episodes=1)
+        (game,) = play([AtariEnv(emulator, rules, seeds)], seeds, policy.log_probs, greedy)
         writer.release()
-        files.write_atomically(path, draft.read_bytes())
+        files.write_atomically(path, draft.read_bytes() + _SIGNATURE)
     return game

@@ -108,8 +108,10 @@ def _study(
                 for agent in order
                 if agent not in comparison.runs
             )
-    if len(versions := {run.code for run in agent_of if run.code}) > 1:
-        detail = f"its runs span {len(versions)} versions; the table of every seed names them"
+    # A digest covers the run's plug-ins too, so only those of like runs say anything.
+    alike = group(agent_of, lambda run: run.config and run.config.plugins).values()
+    if any(len({run.code for run in runs}) > 1 for runs in alike):
+        detail = "its runs did not all run one version; the table of every seed names each one's"
         remarks.append(Remark(f"the {any_run.protocol} protocol", "different code", detail))
     present = [a for a in order if any(a in each.runs | each.behind for each in comparisons)]
     return Study(any_run.protocol, present, comparisons, any_run.conditions)

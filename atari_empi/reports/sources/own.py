@@ -92,7 +92,7 @@ def _evaluated(run: Run, standing: Standing) -> Iterator[Run | Remark]:
     if not saved:
         yield Remark(run.name, "left out", "it has no evaluation; run `atari-empi evaluate`")
     for rules in dict.fromkeys(game.conditions for game in saved):
-        rows = [game.model_dump() for game in saved if game.conditions == rules]
+        rows = [game.model_dump(exclude={"weights"}) for game in saved if game.conditions == rules]
         games = pd.DataFrame(rows).sort_values("steps", kind="stable")
         steps = int(games["steps"].iloc[-1])
         yield dataclasses.replace(
