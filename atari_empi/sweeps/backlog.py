@@ -1,39 +1,84 @@
 """Which of an experiment's runs still need training."""
 
+import contextlib
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from atari_empi.errors import UserError
-from atari_empi.runs import restart
-from atari_empi.runs.config import Config
-from atari_empi.runs.parsing import make_config
-from atari_empi.runs.toml import read_toml
+from atari_empi.runs import migrations, restart
+from atari_empi.runs.config import Config, flatten
+from atari_empi.runs.parsing import spelled
+from atari_empi.runs.provenance import differences
 from atari_empi.sweeps.folder import SweepFolder
 
 
 class Backlog(NamedTuple):
     states: dict[str, str]
     to_train: dict[str, Config]
+    plans: dict[str, Mapping[str, Any]]
+    """The settings of each run that no job or process has been given."""
+    plugins: set[str]
 
 
 def find_backlog(
-    sweep: SweepFolder, runs: Mapping[str, Mapping[str, Any]], queued: Collection[str] = ()
+    sweep: SweepFolder,
+    runs: Mapping[str, Mapping[str, Any]],
+    queued: Collection[str] = (),
+    perhaps_queued: Collection[str] = (),
 ) -> Backlog:
     """Refuses all the runs if one clashes with what its folder holds or its job will train."""
     if sweep.path.is_file():
         raise UserError(f"out: {sweep.path} is a file, not a folder")
-    found = Backlog({}, {})
+    found, held = Backlog({}, {}, {}, set()), sweep.claimed().union(queued)
     for name, settings in runs.items():
         folder = sweep.run(name)
-        config = restart.config_for(folder, settings)
-        if name in queued and not folder.exists():
-            planned = make_config(read_toml(sweep.settings_file(name)))
-            restart.require_same_run(planned, config, f"{folder.path} is queued")
+        config = config_of(sweep, name, settings)
+        found.plugins.update(config.plugins)
+        busy = name in held or folder.is_locked()
+        if (busy or name in perhaps_queued) and sweep.settings_file(name).exists():
+            given = {"anneal_steps": config.anneal_steps, **settings}
+            _require_same_plan(sweep, name, given, "is" if busy else "may be")
+        if not busy:
+            found.plans[name] = settings
         if folder.has_reached(config.steps):
             found.states[name] = "finished"
-        elif name in queued or folder.is_locked():
+        elif busy:
             found.states[name] = "queued or running"
         else:
             found.states[name] = "to train"
             found.to_train[name] = config
     return found
+
+
+def config_of(sweep: SweepFolder, name: str, settings: Mapping[str, Any]) -> Config:
+    """A line that is taken out of an experiment is a change, but a default that moves is none."""
+    folder = sweep.run(name)
+    try:
+        return restart.config_for(folder, settings, inherit=False)
+    except UserError:
+        if not folder.exists():
+            raise
+        earlier_defaults = [migrations.upgrade_settings(settings, version=1)]
+        if sweep.settings_file(name).exists():
+            stored, planned = folder.manifest().config.defining_settings(), sweep.read_plan(name)
+            earlier_defaults.append({key: stored[key] for key in stored.keys() - planned.keys()})
+        for defaults in earlier_defaults:
+            with contextlib.suppress(UserError):
+                return restart.config_for(folder, {**defaults, **settings}, inherit=False)
+        raise
+
+
+def _require_same_plan(sweep: SweepFolder, name: str, given: dict[str, Any], verb: str) -> None:
+    planned = {"anneal_steps": given["anneal_steps"]} | sweep.read_plan(name)
+    configs = map(restart.new_config, (planned, sweep.plan_of(given)))
+    before, after = (
+        {spelled(key): value for key, value in flatten(config.used_settings()).items()}
+        for config in configs
+    )
+    if changes := differences(before, after):
+        raise UserError(
+            f"{sweep.run(name).path} {verb} queued or running with other settings "
+            "(planned -> given):\n  "
+            + "\n  ".join(changes)
+            + "\nWait for it or cancel it, or choose another folder."
+        )

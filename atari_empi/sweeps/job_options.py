@@ -1,7 +1,7 @@
 """The [slurm] table: a few keys of our own, and any sbatch option."""
 
-import argparse
 import difflib
+import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, ValidationError
 from atari_empi.errors import UserError
 from atari_empi.runs.parsing import describe, spelled
 from atari_empi.settings import Count, Settings
+from atari_empi.sweeps import sbatch_names
 
 WARNING_SECONDS = 120
 
@@ -40,30 +41,69 @@ class JobOptions(NamedTuple):
     """For the script's #SBATCH lines."""
     arguments: Sequence[str]
     """For sbatch's command line, which overrides the script."""
+    overridden: set[str]
+    """The variables that sbatch must not see, since it would prefer them to the script."""
+    clusters: str | None
+    asks_for_gpu: bool
 
 
 def job_options(tables: Sequence[Mapping[str, Any]], arguments: Sequence[str] = ()) -> JobOptions:
-    """Later tables override earlier ones."""
-    given = {spelled(key).lstrip("-"): value for table in tables for key, value in table.items()}
-    ours = {
-        name: given.pop(spelled(name)) for name in Packing.model_fields if spelled(name) in given
-    }
+    """Later tables override earlier ones, `arguments` override them, and all override variables."""
+    own_keys = {spelled(name): name for name in Packing.model_fields}
+    ours: dict[str, Any] = {}
+    sbatch: dict[str, str | bool] = {"requeue": True, "open-mode": "append"}
+    for table in tables:
+        given = {sbatch_names.long_name(spelled(k).lstrip("-")): v for k, v in table.items()}
+        ours |= {name: given.pop(key) for key, name in own_keys.items() if key in given}
+        layer = {key: _value(key, value) for key, value in given.items()}
+        sbatch = _without_rivals(sbatch, layer) | layer
     try:
         packing = Packing.model_validate(ours)
     except ValidationError as error:
         raise UserError(f"slurm.{describe(error)}") from None
-    sbatch = {key: _value(key, value) for key, value in given.items()}
-
-    parser = argparse.ArgumentParser(prog="sbatch", add_help=False, allow_abbrev=False)
-    for flags in (["--time", "-t"], ["--array", "-a"], ["--signal"], ["--wrap"]):
-        defaults = [sbatch[key] for flag in flags if (key := flag.lstrip("-")) in sbatch]
-        parser.add_argument(*flags, default=next(iter(defaults), None))
-    final, _ = parser.parse_known_args(arguments)
-    if final.array or final.wrap:
+    typed = _typed_options(arguments)
+    sbatch = _without_rivals(sbatch, typed)
+    chosen = sbatch | typed
+    if chosen.get("array") or chosen.get("wrap"):
         raise UserError("slurm: submit sets array and wrap itself; throttle limits the array")
-    signal = _warning_signal(final.signal, parse_time(final.time) if final.time else None)
-    requeueing: dict[str, str | bool] = {"signal": signal, "requeue": True, "open-mode": "append"}
-    return JobOptions(packing, requeueing | sbatch, arguments)
+
+    def final(option: str) -> str:
+        inherited = filter(None, map(os.environ.get, sbatch_names.variables(option)))
+        return str(chosen.get(option, next(inherited, "")) or "")
+
+    limit = parse_time(final("time")) if final("time") else None
+    sbatch = {"signal": _warning_signal(chosen.get("signal"), limit)} | sbatch
+    decided = {"array", "job-name", "output", *sbatch, *typed}
+    decided.update(*(sbatch_names.rivals(key) for key, value in chosen.items() if value))
+    gpus = [*map(final, sbatch_names.GPU_COUNTS), *re.findall(r"\bgpu\b[^,]*", final("gres"))]
+    return JobOptions(
+        packing,
+        sbatch,
+        arguments,
+        overridden={variable for key in decided for variable in sbatch_names.variables(key)},
+        clusters=final("clusters") or None,
+        asks_for_gpu=any(count.rpartition(":")[2] not in ("", "0") for count in gpus),
+    )
+
+
+def _typed_options(arguments: Sequence[str]) -> dict[str, str | bool]:
+    """The options among sbatch's arguments: --name=value, --name value, -Xvalue or -X value."""
+    options: dict[str, str | bool] = {}
+    for word, following in zip(arguments, [*arguments[1:], "-"], strict=False):
+        if match := re.fullmatch(r"--([\w-]+)=?(.*)|-(\w)(.*)", word):
+            name, value = match.group(1, 2) if match[1] else match.group(3, 4)
+            options[sbatch_names.long_name(name)] = value or following.startswith("-") or following
+    return options
+
+
+def _without_rivals(
+    earlier: Mapping[str, str | bool], later: Mapping[str, str | bool]
+) -> dict[str, str | bool]:
+    used = {key for key, value in later.items() if value is not False}
+    for key in sorted(used):
+        if both := sbatch_names.rivals(key) & used:
+            raise UserError(f"slurm: {key} and {min(both)} exclude each other; keep one")
+    return {key: value for key, value in earlier.items() if not sbatch_names.rivals(key) & used}
 
 
 def _value(key: str, value: Any) -> str | bool:

@@ -33,7 +33,7 @@ def job_script(sweep: SweepFolder, tasks: Sequence[Sequence[str]], options: JobO
         "output": str(sweep.slurm).replace("%", "%%") + "/%A_%a.out",
         **options.sbatch,
     }
-    work = shlex.join([packing.python, "-m", "atari_empi", "work", str(sweep.path)])
+    work = shlex.join([packing.python, str(sweep.code), "work", str(sweep.path)])
     filling = [
         *packing.setup,
         "case $SLURM_ARRAY_TASK_ID in",

@@ -11,9 +11,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
-from atari_empi.errors import UserError
-from atari_empi.runs import files
-from atari_empi.runs.folder import Status
+from atari_empi.runs import files, hardware
 from atari_empi.runs.stopping import EXIT_STOPPED
 from atari_empi.sweeps.folder import SweepFolder
 
@@ -21,20 +19,34 @@ log = logging.getLogger(__name__)
 
 Outcome = Literal["finished", "stopped", "failed", "running elsewhere"]
 
+# Inherited, these would merge the whole sweep into a single W&B run.
+_ONE_RUNS_OWN = ("WANDB_RUN_ID", "WANDB_NAME", "WANDB_SWEEP_ID")
+
 
 class Slot(NamedTuple):
     cores: list[int]
+    threads: int
     gpu: str | None
 
 
-def share_out(jobs: int, cores: Sequence[int], gpus: Sequence[str]) -> list[Slot]:
-    """Give each job its own cores where there are enough, and the GPUs in turn."""
-    slots = []
-    for job in range(jobs):
-        first, last = job * len(cores) // jobs, (job + 1) * len(cores) // jobs
-        gpu = gpus[job % len(gpus)] if gpus else None
-        slots.append(Slot(list(cores[first : max(last, first + 1)]), gpu))
-    return slots
+def share_out(jobs: int, cores: Sequence[int], cpus: int, gpus: Sequence[str]) -> list[Slot]:
+    """Give each job its own cores where there are enough, and the GPUs in turn.
+
+    `cpus` is how many of the cores they may keep busy between them.
+    """
+
+    def share(job: int, total: int) -> range:
+        first = job * total // jobs
+        return range(first, max((job + 1) * total // jobs, first + 1))
+
+    return [
+        Slot(
+            [cores[index] for index in share(job, len(cores))],
+            len(share(job, cpus)),
+            gpus[job % len(gpus)] if gpus else None,
+        )
+        for job in range(jobs)
+    ]
 
 
 class _Child:
@@ -42,18 +54,18 @@ class _Child:
         self.name, self.slot = name, slot
         self._folder = sweep.run(name)
         self._log = sweep.logs / f"{name}.log"
+        self._failure_file = sweep.failure_file(name)
         self._earlier_status = self._status_time()
-        # One inherited id or name would merge the whole sweep into a single W&B run.
-        environment = {
-            k: v for k, v in os.environ.items() if k not in ("WANDB_RUN_ID", "WANDB_NAME")
-        }
+        environment = {k: v for k, v in os.environ.items() if k not in _ONE_RUNS_OWN}
+        environment["OMP_NUM_THREADS"] = str(min(slot.threads, hardware.usable_threads()))
         if slot.gpu is not None:
             environment["CUDA_VISIBLE_DEVICES"] = slot.gpu
-        command = [sys.executable, "-m", "atari_empi", "train", "--out", str(self._folder.path)]
+        program = [str(sweep.code)] if sweep.newest_copy() else ["-m", "atari_empi"]
         sweep.logs.mkdir(exist_ok=True)
+        self._failure_file.unlink(missing_ok=True)
         with self._log.open("ab") as output:
             self.process = subprocess.Popen(
-                [*command, "--config", str(sweep.settings_file(name))],
+                [sys.executable, *program, "work", str(sweep.path), name, "--here"],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
@@ -85,18 +97,17 @@ class _Child:
         return outcome
 
     def _record_failure(self, code: int) -> None:
-        """Keep the cause that the child wrote. One that was killed or never started wrote none."""
-        own_cause = self._folder.status().error
-        if own_cause and self._status_time() != self._earlier_status:
-            cause = own_cause
-        elif code < 0:
-            hint = ", often for want of memory" if code == -signal.SIGKILL else ""
-            cause = f"ended by {signal.Signals(-code).name}{hint}"
-        else:
-            cause = files.last_text_line(self._log).removeprefix("atari-empi: ")
+        """A child that was killed or refused wrote no cause, and its folder is left as it is."""
+        cause = self._status_time() != self._earlier_status and self._folder.status().error
+        if not cause:
+            if code < 0:
+                hint = ", often for want of memory" if code == -signal.SIGKILL else ""
+                cause = f"ended by {signal.Signals(-code).name}{hint}"
+            else:
+                cause = files.last_text_line(self._log).removeprefix("atari-empi: ")
+            with contextlib.suppress(OSError):
+                files.write_atomically(self._failure_file, cause.encode())
         log.warning("%s failed: %s (see %s)", self.name, cause, self._log)
-        with contextlib.suppress(OSError, UserError), self._folder.lock():
-            self._folder.write_status(Status("failed", self._folder.status().saved_steps, cause))
 
 
 def run_all(

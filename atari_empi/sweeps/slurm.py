@@ -13,11 +13,24 @@ from typing import Any, NamedTuple, TypeVar
 from atari_empi.errors import UserError
 from atari_empi.runs import files
 from atari_empi.runs.config import Config
+from atari_empi.runs.hardware import CPU_ONLY_BUILD
+from atari_empi.runs.parsing import stored_config
 from atari_empi.sweeps.folder import SweepFolder
 from atari_empi.sweeps.job_options import JobOptions
 from atari_empi.sweeps.job_script import job_script
 
 Item = TypeVar("Item")
+
+# SQUEUE_STATES and the like would hide jobs. The rest describe a job that this shell is inside,
+# and would pass for the limits of the new one.
+_MISLEADING = (
+    "SQUEUE_",
+    "SLURM_CPUS_",
+    "SLURM_MEM_PER_",
+    "SLURM_GPUS_ON_NODE",
+    "SLURM_JOB_GPUS",
+)
+_SQUEUE = ("squeue", "--me", "--all", "--array", "--noheader", "--format=%i|%K|%T|%o")
 
 
 class Array(NamedTuple):
@@ -35,9 +48,12 @@ def plan_arrays(sweep: SweepFolder, names: Sequence[str], options: JobOptions) -
     return [Array(array, job_script(sweep, array, options)) for array in arrays]
 
 
-def _call(*command: str) -> str:
-    # A user's SQUEUE_STATES or SQUEUE_PARTITION would hide jobs.
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
+def _call(*command: str, without: Collection[str] = ()) -> str:
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in without and not name.startswith(_MISLEADING)
+    }
     try:
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
     except FileNotFoundError:
@@ -47,13 +63,26 @@ def _call(*command: str) -> str:
     return done.stdout
 
 
-def check_can_submit(configs: Collection[Config], options: JobOptions) -> None:
-    """Try the users' wrappers, unless the jobs' Python may differ from this one."""
-    same_python = not options.packing.setup and options.packing.python == sys.executable
-    if same_python and any(config.wrappers for config in configs):
-        from atari_empi.runs.assembly import check_wrappers
+def check_wrappers(configs: Collection[Config], options: JobOptions) -> None:
+    if _runs_this_python(options) and any(config.wrappers for config in configs):
+        from atari_empi.runs import assembly
 
-        check_wrappers(configs)
+        assembly.check_wrappers(configs)
+
+
+def gpu_problem(configs: Collection[Config], options: JobOptions) -> str | None:
+    """What a login node can tell. The driver is left for each job to check as it starts."""
+    on_gpu = ("cuda", "auto") if options.asks_for_gpu else ("cuda",)
+    if _runs_this_python(options) and any(config.device in on_gpu for config in configs):
+        import torch
+
+        if not torch.backends.cuda.is_built():
+            return f"device: these jobs are to use a GPU, but {CPU_ONLY_BUILD}, or ask for none"
+    return None
+
+
+def _runs_this_python(options: JobOptions) -> bool:
+    return not options.packing.setup and options.packing.python == sys.executable
 
 
 def submit(sweep: SweepFolder, array: Array, options: JobOptions) -> tuple[str, Path]:
@@ -64,9 +93,15 @@ def submit(sweep: SweepFolder, array: Array, options: JobOptions) -> tuple[str, 
         script = Path(unique.name)
     files.write_atomically(script, array.script.encode())
     # Written first, so that a job is recognised even if this process dies inside sbatch.
-    files.write_json(script.with_suffix(".json"), {"tasks": array.tasks})
-    job = _call("sbatch", "--parsable", *options.arguments, str(script)).strip().partition(";")[0]
-    files.write_json(script.with_suffix(".json"), {"tasks": array.tasks, "job": job})
+    submission = {"tasks": array.tasks, "clusters": options.clusters}
+    files.write_json(script.with_suffix(".json"), submission)
+    said = _call(
+        "sbatch", "--parsable", *options.arguments, str(script), without=options.overridden
+    )
+    job, _, cluster = said.strip().partition(";")
+    # sbatch may name the cluster unasked, and squeue needs an accounting daemon to look one up.
+    taken = {"job": job, "clusters": options.clusters and (cluster or options.clusters)}
+    files.write_json(script.with_suffix(".json"), submission | taken)
     return job, script
 
 
@@ -78,14 +113,14 @@ def _submissions(sweep: SweepFolder) -> Iterator[tuple[str, dict[str, Any]]]:
 def queued_runs(sweep: SweepFolder) -> dict[str, str]:
     """The runs of tasks that are pending or running, each with its task's id and state."""
     submitted = dict(_submissions(sweep))
-    if not submitted:
-        return {}
     queued: dict[str, str] = {}
-    listing = _call("squeue", "--me", "--all", "--array", "--noheader", "--format=%i|%K|%T|%o")
-    for line in listing.splitlines():
-        task, index, state, script = (*line.split("|", 3), "", "", "")[:4]
-        if submission := submitted.get(Path(script).name):
-            queued |= dict.fromkeys(submission["tasks"][int(index)], f"{task} {state.lower()}")
+    for clusters in {submission.get("clusters") for submission in submitted.values()}:
+        where = [f"--clusters={clusters}"] if clusters else []
+        listing = _call(*_SQUEUE, *where, without=["SLURM_CLUSTERS"])
+        for line in listing.splitlines():
+            task, index, state, script = (*line.split("|", 3), "", "", "")[:4]
+            if submission := submitted.get(Path(script).name):
+                queued |= dict.fromkeys(submission["tasks"][int(index)], f"{task} {state.lower()}")
     return queued
 
 
@@ -97,4 +132,14 @@ def task_logs(sweep: SweepFolder) -> dict[str, Path]:
         if submission.get("job")
         for index, names in enumerate(submission["tasks"])
         for name in names
+    }
+
+
+def unfinished_submitted_runs(sweep: SweepFolder) -> set[str]:
+    """Those that may be in a queue that cannot be asked."""
+    return {
+        name
+        for name in task_logs(sweep)
+        if sweep.settings_file(name).exists()
+        and not sweep.run(name).has_reached(stored_config(sweep.read_plan(name)).steps)
     }

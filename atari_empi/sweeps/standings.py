@@ -8,8 +8,7 @@ from atari_empi.errors import UserError
 from atari_empi.runs import files
 from atari_empi.runs.config import Config
 from atari_empi.runs.folder import RUN_MARKS, RunFolder, State
-from atari_empi.runs.parsing import make_config
-from atari_empi.runs.toml import read_toml
+from atari_empi.runs.parsing import stored_config
 from atari_empi.sweeps import slurm
 from atari_empi.sweeps.folder import SweepFolder
 
@@ -29,26 +28,27 @@ class Standing(NamedTuple):
 
 def read_standings(root: Path) -> list[Standing]:
     root = root.expanduser().resolve()
-    plans: dict[Path, Path | None] = {}
+    sweeps: dict[Path, SweepFolder | None] = {}
     for path, names in files.walk(root):
         if RUN_MARKS & names:
-            plans.setdefault(path)
+            sweeps.setdefault(path)
         if "planned" in names:
-            plans |= {path / plan.stem: plan for plan in SweepFolder(path).planned.glob("*.toml")}
-    if not plans:
+            sweep = SweepFolder(path)
+            sweeps |= {path / plan.stem: sweep for plan in sweep.planned.glob("*.toml")}
+    if not sweeps:
         raise UserError(f"there are no runs in {root}")
-    return [_standing(root, RunFolder(path), plans[path]) for path in sorted(plans)]
+    return [_standing(root, RunFolder(path), sweeps[path]) for path in sorted(sweeps)]
 
 
-def _standing(root: Path, folder: RunFolder, plan: Path | None) -> Standing:
+def _standing(root: Path, folder: RunFolder, sweep: SweepFolder | None) -> Standing:
     name = root.name if folder.path == root else str(folder.path.relative_to(root))
     try:
         status, last = folder.status(), folder.last_metrics()
         started = folder.exists() or bool(last)
         config = folder.manifest().config if started else None
-        if plan:
+        if sweep:
             # The sweep may since have asked for more steps.
-            planned = make_config(read_toml(plan))
+            planned = stored_config(sweep.read_plan(folder.path.name))
             config = planned if config is None or planned.steps > config.steps else config
     except (UserError, OSError) as error:
         return Standing(name, folder, "damaged", detail=str(error))
@@ -57,8 +57,19 @@ def _standing(root: Path, folder: RunFolder, plan: Path | None) -> Standing:
         state, detail = "damaged", "metrics.jsonl ends before the checkpoint"
     elif config and state in ("finished", "stopped"):
         state = "finished" if steps >= config.steps else "stopped"
+    if sweep and state in ("pending", "killed", "stopped") and (cause := _failure(sweep, folder)):
+        # A run that was refused more steps is as good as it was.
+        state, detail = "stopped" if state == "stopped" else "failed", cause
     score, games = last.get("score/mean100"), last.get("score/games", 0)
     return Standing(name, folder, state, config, steps, score, games, detail)
+
+
+def _failure(sweep: SweepFolder, folder: RunFolder) -> str | None:
+    """What the sweep noted of the run's last process, unless the run has been started since."""
+    note, status = sweep.failure_file(folder.path.name), folder.status_file
+    if not note.exists() or (status.exists() and status.stat().st_mtime > note.stat().st_mtime):
+        return None
+    return note.read_text(encoding="utf-8")
 
 
 def with_slurm_states(standings: list[Standing]) -> list[Standing]:

@@ -35,7 +35,8 @@ PreemptMode=REQUEUE
 KillWait=30
 ReturnToService=2
 MailProg=/bin/true
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=8 RealMemory=16000
+GresTypes=gpu
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=8 RealMemory=16000 Gres=gpu:1
 PartitionName=ordinary Nodes=localhost Default=YES PriorityTier=1
 PartitionName=urgent Nodes=localhost PriorityTier=2 PreemptMode=OFF
 """
@@ -49,13 +50,13 @@ class Cluster:
     def inside(self, *command):
         return ["ip", "netns", "exec", self.namespace, *map(str, command)]
 
-    def run(self, *command, check=True):
+    def run(self, *command, check=True, cwd=None, variables=None):
         done = subprocess.run(
             self.inside(*command),
-            env=self.environment,
+            env=self.environment | (variables or {}),
             capture_output=True,
             text=True,
-            cwd=tempfile.gettempdir(),
+            cwd=cwd or tempfile.gettempdir(),
         )
         assert not (check and done.returncode), done.stderr
         return done.stdout + done.stderr
@@ -89,6 +90,9 @@ def private_cluster():
             (home / folder).mkdir()
         (home / "slurm.conf").write_text(CONFIGURATION.format(home=home))
         (home / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+        # SLURM hands this out like any GPU.
+        (home / "gpu0").touch()
+        (home / "gres.conf").write_text(f"Name=gpu File={home}/gpu0\n")
         cluster.run("mungekey", "--create", "--keyfile", home / "munge.key")
 
         def start(*command):

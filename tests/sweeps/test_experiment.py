@@ -3,11 +3,13 @@ from pathlib import Path
 import pytest
 
 from atari_empi import UserError
+from atari_empi.runs.migrations import FORMAT_VERSION
 from atari_empi.runs.parsing import make_config
 from atari_empi.runs.toml import read_toml
 from atari_empi.sweeps.backlog import find_backlog
 from atari_empi.sweeps.experiment import load_experiment
 from atari_empi.sweeps.folder import SweepFolder
+from atari_empi.sweeps.standings import read_standings
 
 ROOT = Path(__file__).parents[2]
 GRID = """steps = "1M"
@@ -21,9 +23,9 @@ empi.scale = [0.01, 1]
 
 @pytest.fixture
 def load(tmp_path):
-    def loaded(text):
+    def loaded(text, **overrides):
         (tmp_path / "experiment.toml").write_bytes(text.encode())
-        return load_experiment(tmp_path / "experiment.toml").runs
+        return load_experiment(tmp_path / "experiment.toml", overrides).runs
 
     return loaded
 
@@ -83,18 +85,44 @@ def test_awkward_text_stays_out_of_names_and_survives_the_plan(load, tmp_path):
     sweep.write_plan(runs)
     for name, settings in runs.items():
         assert sweep.run(name).path.resolve().parent == sweep.path
-        planned = make_config(read_toml(sweep.settings_file(name))).wandb
+        planned = make_config(sweep.read_plan(name)).wandb
         assert (planned.project, planned.group) == (settings["wandb.project"], "sweep")
 
 
-def test_a_queued_run_may_get_longer_but_not_change(load, tmp_path):
+def test_flags_override_the_file_and_narrow_its_grid(load):
+    assert load(GRID, steps="4k") == load(GRID.replace("1M", "4k"))
+    assert load(GRID, seed="2", gamma="0.9") == load("gamma = 0.9\n" + GRID.replace("[1, 2]", "2"))
+    assert list(load(GRID, algo="trpo", seed="1")) == ["pong-trpo-seed1"]
+    assert len(load("game = 'pong'", game="atari5")) == 5
+    with pytest.raises(UserError, match=r"trpo\.max-kl: it is given as a flag, but no run"):
+        load(GRID, **{"trpo.max_kl": "1"})
+
+
+@pytest.mark.parametrize(
+    ("edit", "difference"),
+    [('gamma = 0.5\nsteps = "1M"', "gamma: 0.99 -> 0.5"), ('steps = "2M"', "1000000 -> 2000000")],
+)
+def test_a_run_that_waits_for_a_local_sweep_may_not_change(load, tmp_path, edit, difference):
     sweep = SweepFolder(tmp_path / "sweep")
     sweep.write_plan(runs := load(GRID))
-    assert find_backlog(sweep, load(GRID.replace("1M", "2M")), queued=runs).to_train == {}
-    changed = load("gamma = 0.5\n" + GRID)
+    changed = load(GRID.replace('steps = "1M"', edit))
+    with sweep.claim(runs):
+        assert find_backlog(sweep, runs).to_train == {}
+        with pytest.raises(UserError, match=f"is queued or running with other.*\n.*{difference}"):
+            find_backlog(sweep, changed)
     assert len(find_backlog(sweep, changed).to_train) == 6
-    with pytest.raises(UserError, match=r"queued with other settings.*\n  gamma: 0.99 -> 0.5"):
-        find_backlog(sweep, changed, queued=runs)
+
+
+def test_a_plan_of_format_1_keeps_the_defaults_of_its_day(tmp_path):
+    sweep = SweepFolder(tmp_path)
+    sweep.write_plan({"new": {"seed": 2}})
+    assert read_toml(sweep.settings_file("new"))["format-version"] == FORMAT_VERSION
+    sweep.settings_file("old").write_text('wandb.project = "a/b"\nempi.penalty = "max"\n')
+    sweep.settings_file("next").write_text("format-version = 99\n")
+    assert {"empi.scale": 0.0025, "empi.epochs": 4}.items() < sweep.read_plan("old").items()
+    new, later, old = read_standings(tmp_path)
+    assert (new.config.seed, old.state, old.config.wandb.project) == (2, "pending", "a/b")
+    assert "upgrade atari-empi" in later.detail
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/**/*.toml")), ids=lambda p: p.stem)

@@ -1,19 +1,28 @@
+import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
-from atari_empi import RunFolder
+import pytest
+
+from atari_empi import RunFolder, UserError
+from atari_empi.algorithms.settings import DEFAULT_SCALES
 from atari_empi.cli import main
+from atari_empi.sweeps.backlog import config_of, find_backlog
+from atari_empi.sweeps.folder import SweepFolder
 from atari_empi.sweeps.runner import share_out
+from atari_empi.sweeps.standings import read_standings
 from tests.helpers import COMMAND, as_toml, record_of, run_command, steps_of, tiny, wait_until
 
 
 def test_cores_and_gpus_are_shared_out():
-    slots = share_out(3, [2, 3, 4, 5, 8, 9, 10], ["a", "b"])
-    assert slots == [([2, 3], "a"), ([4, 5], "b"), ([8, 9, 10], "a")]
-    assert share_out(3, [0, 1], []) == [([0], None), ([0], None), ([1], None)]
+    slots = share_out(3, [2, 3, 4, 5, 8, 9, 10], 7, ["a", "b"])
+    assert slots == [([2, 3], 2, "a"), ([4, 5], 2, "b"), ([8, 9, 10], 3, "a")]
+    assert share_out(3, [0, 1], 2, []) == [([0], 1, None), ([0], 1, None), ([1], 1, None)]
+    assert [slot.threads for slot in share_out(3, range(64), 12, [])] == [4, 4, 4]
 
 
 def test_a_sweep_goes_on_past_a_failure_and_skips_what_is_finished(trained, tmp_path, capsys):
@@ -35,6 +44,64 @@ def test_a_sweep_goes_on_past_a_failure_and_skips_what_is_finished(trained, tmp_
 
     file.write_text(as_toml(tiny(gamma=0.5)) + grid)
     assert "gamma: 0.99 -> 0.5" in run_command("sweep", file, "--out", out).stderr
+
+
+def test_a_refused_run_leaves_its_folder_as_it_was(trained, tmp_path):
+    archived = RunFolder(shutil.copytree(trained.path, tmp_path / "archived"))
+    for file in archived.path.glob("*.pt"):
+        file.unlink()
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "status.json").write_text("my own")
+    before = {file: file.read_bytes() for file in tmp_path.glob("*/*")}
+    SweepFolder(tmp_path).write_plan(dict.fromkeys(["archived", "mine"], tiny(steps=1280)))
+
+    assert run_command("work", tmp_path, "archived", "mine").returncode == 1
+    after = [*archived.path.iterdir(), *(tmp_path / "mine").iterdir()]
+    assert {file: file.read_bytes() for file in after} == before
+    extended, mine = read_standings(tmp_path)
+    assert (extended.state, "checkpoint" in extended.detail) == ("stopped", True)
+    assert (mine.state, "choose another folder" in mine.detail) == ("failed", True)
+
+
+def test_a_job_that_was_queued_in_format_1_still_trains(tmp_path):
+    (tmp_path / "planned").mkdir()
+    (tmp_path / "planned" / "old.toml").write_text(as_toml(tiny(steps=64)))
+    assert run_command("work", tmp_path, "old").returncode == 0
+    assert RunFolder(tmp_path / "old").has_reached(64)
+
+
+def test_a_removed_line_is_a_change_but_a_moved_default_is_none(trained, tmp_path):
+    sweep, settings = SweepFolder(tmp_path), tiny()
+    shutil.copytree(trained.path, tmp_path / "run")
+    shorter = {name: settings[name] for name in settings.keys() - {"center_frames", "device"}}
+    sweep.write_plan({"run": settings})
+    with pytest.raises(UserError, match="center-frames: False -> True"):
+        config_of(sweep, "run", shorter)
+    # The plan never named it, so False was the default when the run began.
+    sweep.write_plan({"run": shorter})
+    config = config_of(sweep, "run", shorter)
+    assert (config.center_frames, config.device) == (False, "auto")
+
+
+def test_a_run_of_format_1_with_no_plan_outlives_a_change_of_default(
+    trained, tmp_path, monkeypatch
+):
+    run = RunFolder(shutil.copytree(trained.path, tmp_path / "run"))
+    stored = json.loads(run.config_file.read_text())
+    stored["settings"]["empi"]["scale"] = 0.015
+    run.config_file.write_text(json.dumps(stored | {"format_version": 1}))
+    monkeypatch.setitem(DEFAULT_SCALES, "rms", 0.5)
+    assert find_backlog(SweepFolder(tmp_path), {"run": tiny()}).states == {"run": "finished"}
+
+
+def test_a_grid_may_start_from_other_runs(trained, tmp_path):
+    shutil.copytree(trained.path, tmp_path / "parent")
+    settings = tiny(steps=64)
+    del settings["network"]
+    (tmp_path / "next.toml").write_text(as_toml(settings) + '[grid]\ninit-from = ["parent"]')
+    assert run_command("sweep", "next.toml", cwd=tmp_path).returncode == 0
+    child = RunFolder(tmp_path / "runs/next/breakout-empi-init_from=parent-seed1")
+    assert child.manifest().config.network == "small"
 
 
 def test_stopping_a_sweep_saves_its_runs_and_starts_no_more(tmp_path, capsys):

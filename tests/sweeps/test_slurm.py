@@ -2,10 +2,12 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 
 from atari_empi import RunFolder, train
 from tests.helpers import COMMAND, as_toml, record_of, steps_of, tiny, wait_until
 from tests.sweeps.cluster import private_cluster
+from tests.sweeps.lab import WRAPPER, checkout_in, noted
 
 pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 
@@ -22,8 +24,12 @@ class Sweep:
         self.out = folder / """it's a "sweep" #1 $(of) 100%j"""
         self.file.write_text(as_toml(tiny(**settings)) + tables)
 
-    def submit(self, *options):
-        said = self.cluster.run(*COMMAND, "submit", self.file, "--out", self.out, *options)
+    def command(self, name, *options, check=False, **variables):
+        words = [*COMMAND, name, self.file, "--out", self.out, *options]
+        return self.cluster.run(*words, check=check, cwd=self.file.parent, variables=variables)
+
+    def submit(self, *options, **variables):
+        said = self.command("submit", *options, check=True, **variables)
         return re.findall(r"Submitted job (\d+), with (\d+)", said)
 
     def status(self):
@@ -83,6 +89,80 @@ def test_status_explains_a_job_that_died_in_its_set_up(cluster, tmp_path):
     sweep.submit()
     wait_until(cluster.is_idle)
     assert "no-such-module: command not found" in sweep.status()
+
+
+def test_a_queued_plan_is_never_rewritten(cluster, tmp_path):
+    sweep = Sweep(cluster, tmp_path, "", steps="10M")
+    ((job, _),) = sweep.submit("--hold")
+    (plan,) = sweep.out.glob("planned/*.toml")
+    planned = plan.read_text()
+    assert "steps: 10000000 -> 4000" in sweep.command("submit", "--steps=4k")
+    assert "threads: 1 -> 2" in sweep.command("sweep", "--threads=2")
+    assert "1 queued or running" in sweep.command("sweep")
+    assert (plan.read_text(), sweep.run(1).path.exists()) == (planned, False)
+    cluster.run("scancel", job)
+
+
+def test_queued_jobs_train_the_code_as_it_was_until_they_are_handed_a_fix(cluster, tmp_path):
+    package, path = checkout_in(tmp_path), str(tmp_path)
+    (tmp_path / "noting.py").write_text(WRAPPER.format(word="as submitted"))
+    settings = {"steps": 64, "backend": "gymnasium", "wrappers": "noting:wrap"}
+    sweep = Sweep(cluster, tmp_path, "[grid]\nseed = [1, 2]\n", **settings)
+    ((job, _),) = sweep.submit("--hold", PYTHONPATH=path)
+
+    (tmp_path / "noting.py").write_text(WRAPPER.format(word="fixed"))
+    whole = (package / "errors.py").read_text()
+    (package / "errors.py").write_text("half an edit (")
+    noted(tmp_path)
+    cluster.run("scontrol", "release", f"{job}_0")
+    wait_until(lambda: f"{job}_0" not in cluster.run("squeue", "--array"))
+    assert noted(tmp_path) == {"as submitted"}
+
+    (package / "errors.py").write_text(whole)
+    assert sweep.submit("--update-code", PYTHONPATH=path) == []
+    cluster.run("scontrol", "release", f"{job}_1")
+    wait_until(cluster.is_idle)
+    assert noted(tmp_path) == {"fixed"}
+    assert "2 finished" in sweep.status()
+
+
+def test_the_files_beat_variables_and_the_later_of_two_rivals_wins(cluster, tmp_path):
+    sweep = Sweep(cluster, tmp_path, '[slurm]\ntime = "12:00:00"\nmem = "3G"\np = "ordinary"\n')
+    (tmp_path / "site.toml").write_text('[slurm]\nmem-per-cpu = "500M"\n')
+    ((job, _),) = sweep.submit(
+        "--site=site.toml",
+        "--hold",
+        SBATCH_TIMELIMIT="1:00:00",
+        SBATCH_PARTITION="urgent",
+        SBATCH_MEM_PER_NODE="7G",
+        SBATCH_NO_REQUEUE="1",
+        SBATCH_ARRAY_INX="5-9",
+        SBATCH_ACCOUNT="lab",
+    )
+    held = cluster.run("scontrol", "show", "job", job).split()
+    cluster.run("scancel", job)
+    wanted = "TimeLimit=12:00:00 Partition=ordinary MinMemoryCPU=500M Requeue=1 ArrayTaskId=0"
+    assert {*wanted.split(), "Account=lab"} <= {*held}
+
+
+def test_a_job_keeps_to_its_cpus_without_an_affinity_mask(cluster, tmp_path):
+    sweep = Sweep(cluster, tmp_path, "[slurm]\ncpus-per-task = 1\n", steps=64, threads="None")
+    sweep.submit(OMP_NUM_THREADS="")
+    wait_until(cluster.is_idle)
+    assert sweep.run(1).manifest().launches[0]["threads"] == 1
+
+
+@pytest.mark.skipif(torch.backends.cuda.is_built(), reason="it needs a CPU-only PyTorch")
+def test_a_gpu_is_never_held_for_training_on_the_cpu(cluster, tmp_path):
+    sweep = Sweep(cluster, tmp_path, '[slurm]\ngres = "gpu:1"\n', device="auto")
+    assert "built without CUDA" in sweep.command("submit")
+    assert not sweep.out.exists()
+    # After a set-up line, only the job can tell which PyTorch it has.
+    sweep.file.write_text(sweep.file.read_text() + 'setup = "true"\n')
+    sweep.submit()
+    wait_until(cluster.is_idle)
+    assert re.search("failed .* this job holds a GPU, but .* without CUDA", sweep.status())
+    assert not sweep.run(1).path.exists()
 
 
 def test_the_script_works_by_hand(cluster, tmp_path):
