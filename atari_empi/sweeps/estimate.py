@@ -12,7 +12,7 @@ from atari_empi.sweeps.standings import Standing
 # The slowest of our algorithms in docs/speed.md: the Nature CNN, in bf16 on two CPU cores.
 REFERENCE_STEPS_PER_SECOND = 458
 # Measured: a line of metrics.jsonl, and the same row in W&B's offline file.
-_RECORD_BYTES, _WANDB_BYTES = 1100, 2600
+_RECORD_BYTES, _WANDB_BYTES = 1020, 2480
 _MOST_ACTIONS = 18
 
 
