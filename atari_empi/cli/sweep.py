@@ -6,7 +6,7 @@ import logging
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -19,7 +19,7 @@ from atari_empi.runs.config import flatten
 from atari_empi.runs.stopping import EXIT_STOPPED, StopRequest
 from atari_empi.runs.toml import read_toml
 from atari_empi.sweeps import runner, slurm
-from atari_empi.sweeps.backlog import Backlog, config_of, find_backlog
+from atari_empi.sweeps.backlog import Backlog, config_of, find_backlog, planned
 from atari_empi.sweeps.estimate import REFERENCE_STEPS_PER_SECOND, estimate
 from atari_empi.sweeps.experiment import Experiment, load_experiment
 from atari_empi.sweeps.folder import SweepFolder
@@ -122,7 +122,7 @@ def run_sweep(arguments: argparse.Namespace) -> int:
     if arguments.dry_run or not (backlog.to_train or arguments.update_code):
         return 0
     with contextlib.ExitStack() as claims:
-        with _planned(sweep, find, arguments.update_code) as names:
+        with planned(sweep, find, arguments.update_code) as names:
             claims.enter_context(sweep.claim(names))
         if not names:
             return 0
@@ -134,20 +134,6 @@ def _preview(sweep: SweepFolder, backlog: Backlog, update_code: bool, stream: Te
     NextCopy(sweep, backlog.plugins).is_due(update_code)
     if backlog.to_train:
         print(_cost(sweep, backlog), file=stream)
-
-
-@contextlib.contextmanager
-def _planned(
-    sweep: SweepFolder, find: Callable[[], Backlog], update_code: bool
-) -> Iterator[list[str]]:
-    """Store the plan and the code. Gives the runs to train, which no one else can now take."""
-    with sweep.planning():
-        backlog = find()
-        code = NextCopy(sweep, backlog.plugins)
-        if code.is_due(update_code):
-            code.write()
-        sweep.write_plan(backlog.plans)
-        yield list(backlog.to_train)
 
 
 def run_work(arguments: argparse.Namespace) -> int:
@@ -209,7 +195,7 @@ def run_submit(arguments: argparse.Namespace) -> int:
             print(f"sbatch would also get: {shlex.join(options.arguments)}", file=sys.stderr)
         _preview(sweep, backlog, arguments.update_code, sys.stderr)
         return 0
-    with _planned(sweep, find, arguments.update_code) as names:
+    with planned(sweep, find, arguments.update_code) as names:
         for array in slurm.plan_arrays(sweep, names, options):
             job, script = slurm.submit(sweep, array, options)
             outcome = f"Submitted job {job}" if job else "sbatch accepted but did not queue a job"

@@ -1,7 +1,7 @@
 """Which of an experiment's runs still need training."""
 
 import contextlib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from atari_empi.errors import UserError
@@ -10,6 +10,7 @@ from atari_empi.runs.config import Config, flatten
 from atari_empi.runs.parsing import spelled
 from atari_empi.runs.provenance import differences
 from atari_empi.sweeps.folder import SweepFolder
+from atari_empi.sweeps.frozen_code import NextCopy
 
 
 class Backlog(NamedTuple):
@@ -50,6 +51,20 @@ def find_backlog(
     return found
 
 
+@contextlib.contextmanager
+def planned(
+    sweep: SweepFolder, find: Callable[[], Backlog], update_code: bool
+) -> Iterator[list[str]]:
+    """Store the plan and the code. Gives the runs to train, which no one else can now take."""
+    with sweep.planning():
+        backlog = find()
+        code = NextCopy(sweep, backlog.plugins)
+        if code.is_due(update_code):
+            code.write()
+        sweep.write_plan(backlog.plans)
+        yield list(backlog.to_train)
+
+
 def config_of(sweep: SweepFolder, name: str, settings: Mapping[str, Any]) -> Config:
     """A line that is taken out of an experiment is a change, but a default that moves is none."""
     folder = sweep.run(name)
@@ -60,8 +75,8 @@ def config_of(sweep: SweepFolder, name: str, settings: Mapping[str, Any]) -> Con
             raise
         earlier_defaults = [migrations.upgrade_settings(settings, version=1)]
         if sweep.settings_file(name).exists():
-            stored, planned = folder.manifest().config.defining_settings(), sweep.read_plan(name)
-            earlier_defaults.append({key: stored[key] for key in stored.keys() - planned.keys()})
+            stored, plan = folder.manifest().config.defining_settings(), sweep.read_plan(name)
+            earlier_defaults.append({key: stored[key] for key in stored.keys() - plan.keys()})
         for defaults in earlier_defaults:
             with contextlib.suppress(UserError):
                 return restart.config_for(folder, {**defaults, **settings}, inherit=False)
@@ -69,8 +84,8 @@ def config_of(sweep: SweepFolder, name: str, settings: Mapping[str, Any]) -> Con
 
 
 def _require_same_plan(sweep: SweepFolder, name: str, given: dict[str, Any], verb: str) -> None:
-    planned = {"anneal_steps": given["anneal_steps"]} | sweep.read_plan(name)
-    configs = map(restart.new_config, (planned, sweep.plan_of(given)))
+    plan = {"anneal_steps": given["anneal_steps"]} | sweep.read_plan(name)
+    configs = map(restart.new_config, (plan, sweep.plan_of(given)))
     before, after = (
         {spelled(key): value for key, value in flatten(config.used_settings()).items()}
         for config in configs

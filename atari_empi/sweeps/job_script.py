@@ -1,5 +1,6 @@
 """The sbatch script for one array of a sweep's runs."""
 
+import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -34,7 +35,10 @@ def job_script(sweep: SweepFolder, tasks: Sequence[Sequence[str]], options: JobO
         **options.sbatch,
     }
     work = shlex.join([packing.python, str(sweep.code), "work", str(sweep.path)])
+    wandb_mode = os.environ.get("WANDB_MODE")
     filling = [
+        # Or, where the site has sbatch export nothing, a private run would go online.
+        *([f"export WANDB_MODE={shlex.quote(wandb_mode)}"] if wandb_mode else []),
         *packing.setup,
         "case $SLURM_ARRAY_TASK_ID in",
         *(f"    {index}) runs=({shlex.join(names)}) ;;" for index, names in enumerate(tasks)),

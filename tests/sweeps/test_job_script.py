@@ -118,6 +118,13 @@ def test_a_failing_set_up_line_stops_the_task(tmp_path):
     assert output("false") == b""
 
 
+def test_a_job_stays_private_where_no_variable_is_exported(tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    options = job_options([{"python": "true", "setup": "echo $WANDB_MODE"}])
+    (array,) = plan_arrays(SweepFolder(tmp_path), "a", options)
+    assert subprocess.check_output(["/bin/bash", "-c", array.script], env={}) == b"disabled\n"
+
+
 @pytest.mark.parametrize("site", ["cpu", "gpu", "preemptible"])
 def test_a_dry_run_shows_the_sites_script_and_writes_nothing(site, tmp_path, capsys):
     files = [str(ROOT / "experiments/smoke.toml"), "--site", str(ROOT / f"slurm/{site}.toml")]
