@@ -79,7 +79,7 @@ class Run:
         return np.interp(np.asarray(steps), marks, seconds)
 
     def scores_until(self, steps: int) -> np.ndarray:
-        return self.games["score"].to_numpy()[: self.game_steps.searchsorted(steps, "right")]
+        return self._played["score"][: self.game_steps.searchsorted(steps, "right")]
 
     def scores_at(self, steps: ArrayLike, window: int = WINDOW) -> np.ndarray:
         """The mean of the last `window` games by each step, or of those at the point near it."""
@@ -96,9 +96,14 @@ class Run:
         first, end = self._spans(np.asarray(steps), WINDOW)
         return int(end - first)
 
-    @functools.cached_property
+    @property
     def game_steps(self) -> np.ndarray:
-        return self.games["steps"].to_numpy()
+        return self._played["steps"]
+
+    @functools.cached_property
+    def _played(self) -> dict[str, np.ndarray]:
+        """Like `_logged`, as arrays, since a large report asks for columns some 50,000 times."""
+        return {key: column.to_numpy() for key, column in self.games.items()}
 
     @functools.cached_property
     def _logged(self) -> dict[str, np.ndarray]:
@@ -117,5 +122,8 @@ class Run:
     def _means(self, column: str, steps: np.ndarray, window: int) -> np.ndarray:
         """NaN where there are no games."""
         first, end = self._spans(steps, window)
-        sums = np.append(0, self.games[column].to_numpy(float).cumsum())
-        return (sums[end] - sums[first]) / np.where(end > first, end - first, np.nan)
+        start = first.min(initial=len(self.game_steps))
+        sums = np.append(0, self._played[column][start : end.max(initial=0)].cumsum())
+        return (sums[end - start] - sums[first - start]) / np.where(
+            end > first, end - first, np.nan
+        )

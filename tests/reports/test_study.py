@@ -67,7 +67,10 @@ def test_runs_in_progress_meet_at_the_shortest_but_a_dead_one_cuts_nobody(tmp_pa
     assert aggregate(study).steps == 6 * 1024
 
 
-def test_no_run_is_dropped_silently(tmp_path):
+@pytest.mark.parametrize("processes", [1, 2])
+def test_no_run_is_dropped_silently(processes, tmp_path, monkeypatch):
+    monkeypatch.setattr("atari_empi.reports.sources.own.STEPS_FOR_A_JOB", 1)
+    monkeypatch.setattr("atari_empi.runs.hardware.allotted_cpus", lambda: processes)
     shutil.copytree(write_run(tmp_path / "good", 1).path, tmp_path / "twin")
     write_run(tmp_path / "straggler", 1, iterations=1, state="running", seed=2)
     garbled = write_run(tmp_path / "garbled", 1, seed=3).metrics_file

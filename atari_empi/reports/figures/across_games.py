@@ -31,7 +31,7 @@ def iqm_curves(scores: Aggregate, look: Look) -> list[Figure]:
         steps, (iqm, *ends) = scores.iqm_curve(agent)
         look.draw_band(axes, agent, steps, *ends)
         look.draw(axes, agent, steps, iqm)
-    looks.from_zero(axes)
+    axes.set_xlim(left=0)
     return figures
 
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from atari_empi.reports import curves, plotting
-from atari_empi.reports.figures.look import Look, from_zero, logarithmic
+from atari_empi.reports.figures.look import Look, logarithmic
 from atari_empi.reports.study import Study, game_title
 
 
@@ -33,7 +33,7 @@ def learning_curves(
             for run in runs:
                 clock, (seed,) = curves.seed_curves([run], end, window, wall_clock)
                 look.draw(axes, agent, clock / unit, seed, linestyle=":", linewidth=0.8)
-        from_zero(axes)
+        axes.set_xlim(left=0)
     return figures
 
 
@@ -51,7 +51,7 @@ def metric(study: Study, look: Look, key: str, name: str) -> list[Figure]:
     for axes, each in zip(panels, study.comparisons, strict=True):
         for agent, runs in each.runs.items():
             look.draw_seeds(axes, agent, *curves.binned(runs, key, each.steps))
-        from_zero(axes)
+        axes.set_xlim(left=0)
         if key.startswith(("bound/", "policy/kl", "policy/tv")):
             logarithmic_if_positive(axes)
     return figures

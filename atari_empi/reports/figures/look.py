@@ -118,8 +118,9 @@ class Look:
                 axes = figure.add_subplot(cells[index])
                 # A stated height spares matplotlib from measuring the ticks to find one.
                 axes.set_title(wrapped(title, width - 0.25), y=1, size=POINTS + (width > 2))
-                axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-                axes.yaxis.set_major_formatter(short_number)
+                for axis, ticks in ((axes.xaxis, 2 + width), (axes.yaxis, 3 + 1.5 * height)):
+                    axis.set_major_locator(MaxNLocator(int(ticks), steps=[1, 2, 2.5, 5, 10]))
+                    axis.set_major_formatter(short_number)
                 panels.append(axes)
             figure.supxlabel(x)
             if y:
@@ -157,13 +158,6 @@ def short_number(value: float, _position: float | None = None) -> str:
     """Plain text, since the exponents of mathematical text would be under 7 points."""
     text = _ENGINEERING.format_eng(value) if abs(value) >= 1000 else f"{round(value, 12):g}"
     return text.replace("e-0", "e-").replace("-", "−")
-
-
-def from_zero(axes: Axes) -> None:
-    """For an axis of steps or time."""
-    axes.set_xlim(0, None)
-    axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
-    axes.xaxis.set_major_formatter(short_number)
 
 
 def logarithmic(axes: Axes) -> None:

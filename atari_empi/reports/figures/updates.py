@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from atari_empi.reports import audits, curves, plotting
 from atari_empi.reports.figures.by_game import logarithmic_if_positive
-from atari_empi.reports.figures.look import Look, from_zero, logarithmic
+from atari_empi.reports.figures.look import Look, logarithmic
 from atari_empi.reports.history import Run
 from atari_empi.reports.study import Comparison, Study, game_title
 
@@ -76,7 +76,7 @@ def ladder(study: Study, look: Look) -> list[Figure]:
         for dot, sign in zip(dots.values(), (-1, 1), strict=False):
             shown = audited[sign * audited["gain"] > 0]
             axes.plot(shown["steps"], shown["gain"].abs(), ls="", ms=size, mew=0, **dot)
-        from_zero(axes)
+        axes.set_xlim(left=0)
     drawn = np.concatenate([line.get_ydata() for axes in panels for line in axes.lines])
     if len(positive := drawn[drawn > 0]):
         top = max(axes.dataLim.ymax for axes in panels)
@@ -113,5 +113,5 @@ def on_one_game(each: Comparison, look: Look) -> list[Figure]:
     for axes in estimates:
         logarithmic_if_positive(axes)
     for axes in panels:
-        from_zero(axes)
+        axes.set_xlim(left=0)
     return figures

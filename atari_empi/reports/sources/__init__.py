@@ -32,8 +32,12 @@ def read_runs(
         raise UserError(f"scores: expected training or evaluation, got {scores!r}")
     paths = root_paths(roots)
     # With several trees, a name must say which it is in.
-    above = Path(os.path.commonpath([path.parent for path in paths])) if paths[1:] else None
-    found = [each for root in paths for each in _read_tree(root, above, style, scores, keys)]
+    alike = len({path.name for path in paths}) < len(paths)
+    common = Path(os.path.commonpath([path.parent for path in paths]))
+    found: list[Run | Remark] = []
+    for root in paths:
+        above = None if len(paths) == 1 else common if alike else root.parent
+        found += _read_tree(root, above, style, scores, keys)
     runs = [each for each in found if isinstance(each, Run)]
     remarks = [each for each in found if isinstance(each, Remark)]
     if not runs and all(remark.state == "not read" for remark in remarks):
@@ -59,9 +63,8 @@ def _read_tree(
         if not logs:
             raise
         standings = []
-    for standing in standings:
-        named = standing._replace(name=name(standing.folder.path))
-        yield from own.read_run(named, keys, scores == "evaluation")
+    named = [standing._replace(name=name(standing.folder.path)) for standing in standings]
+    yield from own.read(named, keys, scores == "evaluation")
     for path, members, read in logs:
         facts = facts_about(name(path), path, style.logs)
         if facts.scores != scores:
