@@ -46,8 +46,8 @@ def test_many_audits_give_the_truth_and_not_their_noise():
     updates = audits_of(random.normal(1, 1, 20_000), 2, random)
     assert (updates["gain"] < 0).mean() > 0.3
     share, loss = audits.harm(updates)
-    assert audits.spread(updates) == pytest.approx([1, 1, 1], abs=0.15)
-    assert share == pytest.approx([truth.cdf(0)] * 3, abs=0.03)
+    assert audits.spread(updates).value == pytest.approx(1, abs=0.1)
+    assert 0.1 < share.low < truth.cdf(0) < share.high < 0.2
     assert loss.value == pytest.approx(-truth.expect(ub=0, conditional=True), rel=0.1)
     assert f"About {share.value:.0%} (" in verdict(updates)
 
