@@ -1,7 +1,5 @@
 """The two back ends. Each runs one game and reports what happened, with no learning rules."""
 
-import pkgutil
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, SupportsFloat
 
@@ -12,6 +10,7 @@ import numpy as np
 from atari_empi.envs.protocols import FRAME_SKIP, OBSERVATION_SHAPE, Rules
 from atari_empi.envs.score_counters import points_won
 from atari_empi.errors import UserError
+from atari_empi.runs import plugins
 
 _STACK, _HEIGHT, _WIDTH = OBSERVATION_SHAPE
 
@@ -156,11 +155,9 @@ class GymnasiumEmulator:
 
 
 def _wrap(env: gymnasium.Env, name: str) -> gymnasium.Env:
-    # `python -m` looks in the current folder and the atari-empi command does not.
-    if "" not in sys.path:
-        sys.path.append("")
+    wrapper = plugins.load(name, "wrappers")
     try:
-        wrapped = pkgutil.resolve_name(name)(env)
+        wrapped = wrapper(env)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise UserError(f"wrappers: cannot apply {name!r}: {error}") from error
     if (wrapped.observation_space, wrapped.action_space) != (
