@@ -35,6 +35,11 @@ def kl_divergence(old: Tensor, new: Tensor) -> Tensor:
     return terms.sum(-1).clamp(min=0)
 
 
+def chi_square(old: Tensor, new: Tensor, rarest: float) -> Tensor:
+    """χ²(s) = Σₐ (π − π′)²/π′, the variance of π/π′ under π′, with π′ no smaller than `rarest`."""
+    return ((old.exp() - new.exp()).square() / new.exp().clamp(min=rarest)).sum(-1)
+
+
 def entropy(log_probs: Tensor) -> Tensor:
     """H(s) = −Σₐ π(a|s) log π(a|s)."""
     return -(log_probs.exp() * log_probs).sum(-1)

@@ -32,7 +32,7 @@ class TrainingProgress:
         speed = sum(self._speeds) / len(self._speeds)
         line = (
             f"{steps:,} steps  score {number(metrics['score/mean100'])}  "
-            f"worst case {number(metrics['bound/worst_case_degradation'])}  "
+            f"95% worst case {number(metrics.get('bound/degradation_95'))}  "
             f"{speed:,.0f}/s  ETA {duration(max(0, self._total - steps) / speed)}"
         )
         if sys.stdout.isatty():

@@ -92,6 +92,6 @@ def _summary(last: dict[str, Any], finished: bool) -> str:
         f"({steps / seconds:,.0f} steps/s).\n"
         f"Mean score of the last {min(100, last['score/games'])} games: "
         f"{number(last['score/mean100'])}\n"
-        f"The last update's worst-case degradation (an estimate): "
-        f"{number(last['bound/worst_case_degradation'])}"
+        f"The most that the last judged update lost, at 95% confidence (an estimate): "
+        f"{number(last.get('bound/degradation_95'))}"
     )

@@ -5,6 +5,7 @@ estimates, never guarantees: Â is not A, and a batch is not every state.
 """
 
 import torch
+from scipy import special
 from torch import Tensor
 
 from atari_empi import bounds
@@ -36,6 +37,9 @@ def estimate_bounds(
     surrogate = bounds.expectation(gains, weights)
     epsilon = gains.abs().max()
     lower = bounds.lower_bound_with_error(gains, tv, weights, epsilon, advantage_error, gamma)
+    # E[g²] stands in for E[Ā²] under both policies' visits.
+    rms = bounds.root_mean_square(gains, weights)
+    hellinger_lower = bounds.hellinger_lower_bound(surrogate, rms, rms, kl, gamma)
     estimates = {
         "policy/tv": bounds.expectation(tv, weights),
         "policy/kl": kl,
@@ -45,6 +49,7 @@ def estimate_bounds(
         "bound/epsilon": epsilon,
         "bound/lower": lower,
         "bound/worst_case_degradation": (-lower).clamp(min=0),
+        "bound/hellinger_worst_case": (-hellinger_lower).clamp(min=0),
         "bound/kl_worst_case": bounds.trust_region_degradation(kl, epsilon, gamma),
         "bound/max_tv_lower": bounds.max_tv_lower_bound(
             surrogate, advantages.abs().max(), tv.max(), gamma
@@ -70,8 +75,25 @@ def estimate_holdout_gain(
         "bound/holdout_ratio": bounds.likelihood_ratio(acted, previous, batch.actions).mean(),
     }
     if batch.envs > 1:
-        estimates["bound/holdout_gain_se"] = by_env.std() / batch.envs**0.5
-    return {"bound/holdout_gain_se": None, **_floats(estimates)}
+        least = _least_standard_error(batch, previous, weights / (1 - gamma))
+        error = torch.maximum(by_env.std() / batch.envs**0.5, least)
+        reach = special.stdtrit(batch.envs - 1, 0.95) * error
+        estimates["bound/holdout_gain_se"] = error
+        estimates["bound/degradation_95"] = (reach - by_env.mean()).clamp(min=0)
+    return {"bound/holdout_gain_se": None, "bound/degradation_95": None, **_floats(estimates)}
+
+
+def _least_standard_error(batch: Batch, previous: Tensor, weights: Tensor) -> Tensor:
+    """A floor for Σ w (1 − π/π′) Â, whose spread a batch understates when it lacks rare actions.
+
+    The variance of π/π′ is known without sampling them. An action too rare to appear once in the
+    batch can move the sum no more than one that does.
+    """
+    ratio_variance = bounds.chi_square(previous, batch.log_probs.double(), rarest=1 / len(batch))
+    squares = batch.advantages.double().square()
+    # The rule of three: what n samples never showed may still happen three times in n.
+    mean_square = squares.mean() + 3 * squares.max() / len(batch)
+    return (bounds.expectation(ratio_variance, weights.square()) * mean_square).sqrt()
 
 
 def explained_variance(batch: Batch) -> float | None:
