@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import argparse
 import itertools
+from collections import defaultdict
+from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from atari_empi.cli.flags import path, whole_number
 from atari_empi.cli.output import number, print_table
 
 if TYPE_CHECKING:
+    from atari_empi.reports.intervals import Interval
     from atari_empi.tabular.calibration import Calibration
     from atari_empi.tabular.race import Race
 
@@ -72,18 +75,19 @@ def run(arguments: argparse.Namespace) -> int:
 
         mdps = calibration.standard_mdps()
         results = {
-            (task, algo, values): calibration.calibrate(
-                mdps[task], algo, values == "exact", arguments.updates, arguments.seed
+            (task, algo, critic): calibration.calibrate(
+                mdps[task], algo, critic, arguments.updates, arguments.seed
             )
-            for task, values, algo in itertools.product(
-                mdps, ("exact", "learned"), ("empi", "trpo")
+            for task, algo, critic in itertools.product(
+                mdps, calibration.SETTINGS, calibration.CRITICS
             )
         }
         _print_calibration(results)
 
     plotting.save(figures.returns(races), arguments.out / "returns")
     plotting.save(figures.bounds_and_truth(looseness), arguments.out / "bounds")
-    plotting.save(figures.calibration(results), arguments.out / "calibration")
+    learned = {key[:2]: result for key, result in results.items() if key[2] == "learned"}
+    plotting.save(figures.calibration(learned), arguments.out / "calibration")
     violations = sum(verdict.violations for verdict in verdicts)
     violations += sum(each.losses(method) for each in races.values() for method in each.returns)
     print(f"\n{violations:,} violations. Figures: {arguments.out}")
@@ -109,19 +113,56 @@ def _print_races(races: dict[str, Race]) -> None:
 
 
 def _print_calibration(results: dict[tuple[str, str, str], Calibration]) -> None:
-    def columns(result: Calibration) -> dict[str, str]:
-        error = result.holdout_error
-        return {
-            "true gain": f"{result.true_gain.mean():.4f}",
-            "in-sample": f"{result.in_sample_gain.mean():.3f}",
-            "hold-out": f"{result.holdout_gain.mean():.4f} ± {error.high - error.value:.4f}",
-            "interval held": f"{result.coverage:.0%}",
-            "lower bound": number(result.lower.mean()),
-            "bound held": f"{result.bound_held:.0%}",
-            "ε̂ ÷ ε": number(result.epsilon.mean() / result.true_epsilon.mean()),
-        }
+    from atari_empi.tabular.calibration import Calibration
 
-    print("\nSampled estimates against the truth, as means over the updates:")
-    rows = {key: columns(result) for key, result in results.items()}
-    header = ("MDP", "algo", "values", *next(iter(rows.values())))
-    print_table(header, [(*key, *row.values()) for key, row in rows.items()])
+    names = ("MDP", "algo", "critic")
+    for title, kept, columns in [
+        ("The hold-out gain, as means over the updates", (0, 1, 2), _holdout_columns),
+        ("Each degradation figure's median, and how often it held", (0, 1), _ladder_columns),
+        ("The audit, as means over the audited updates", (0, 2), _audit_columns),
+    ]:
+        groups = defaultdict(list)
+        for key, result in results.items():
+            groups[tuple(key[index] for index in kept)].append(result)
+        rows = {key: columns(Calibration.pooled(group)) for key, group in groups.items()}
+        print(f"\n{title}:")
+        header = (*(names[index] for index in kept), *next(iter(rows.values())))
+        print_table(header, [(*key, *row.values()) for key, row in rows.items()])
+
+
+def _with_reach(mean: float, error: Interval) -> str:
+    return f"{mean:.4f} ± {error.high - error.value:.4f}"
+
+
+def _holdout_columns(result: Calibration) -> dict[str, str]:
+    return {
+        "true gain": f"{result.true_gain.mean():.4f}",
+        "in-sample": f"{result.in_sample_gain.mean():.3f}",
+        "hold-out": _with_reach(result.holdout_gain.mean(), result.holdout_error),
+        "interval held": f"{result.holdout_coverage:.0%}",
+        "95% figure held": f"{result.held(result.degradation_95):.1%}",
+        "ε̂ ÷ ε": number(result.epsilon.mean() / result.true_epsilon.mean()),
+    }
+
+
+def _ladder_columns(result: Calibration) -> dict[str, str]:
+    ladder = {
+        "the paper's": (-result.lower).clip(min=0),
+        "Hellinger": result.hellinger_worst_case,
+        "95% figure": result.degradation_95,
+    }
+    return {
+        "updates": f"{len(result.true_gain):,}",
+        "harmful": f"{(result.true_gain < 0).mean():.0%}",
+        "true |gain|": f"{median(abs(result.true_gain)):.2g}",
+        **{name: f"{median(each):.3g} ({result.held(each):.1%})" for name, each in ladder.items()},
+    }
+
+
+def _audit_columns(result: Calibration) -> dict[str, str]:
+    return {
+        "audits": f"{len(result.audit_gain):,}",
+        "true gain": f"{result.audited_true_gain.mean():.4f}",
+        "audit": _with_reach(result.audit_gain.mean(), result.audit_error),
+        "interval held": f"{result.audit_coverage:.0%}",
+    }

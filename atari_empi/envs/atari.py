@@ -40,7 +40,7 @@ class AtariEnv:
     def receive(self) -> Step:
         lives = self._frame.lives
         frame = self._see(self.emulator.receive())
-        self._length += 1
+        self.game_steps += 1
         # Some games play on at zero lives. As in the published wrappers, that ends with the game.
         lost_life = self._rules.life_ends_episode and 0 < frame.lives < lives
         terminated = frame.game_over or lost_life
@@ -68,12 +68,12 @@ class AtariEnv:
 
     def _begin_game(self, seed: int | None) -> None:
         self.score: float = 0.0
-        self._length = 0
+        self.game_steps: int = 0
         self._see(self.emulator.reset(seed))
         self._serve()
 
     def _finish_game(self) -> Game:
-        game = Game(self.score, self._length, truncated=not self._frame.game_over)
+        game = Game(self.score, self.game_steps, truncated=not self._frame.game_over)
         if len(self.actions) >= STEPS_BETWEEN_SEEDS:
             self.restart(self.seeds_used + 1)
         else:

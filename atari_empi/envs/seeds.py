@@ -13,3 +13,10 @@ def training_seeds(run_seed: int, env: int, envs: int) -> range:
 def evaluation_seeds(run_seed: int, env: int, envs: int) -> range:
     """Like `training_seeds`, from the half of the block that is never trained on."""
     return range(run_seed * _BLOCK + MAX_ENVS + env, (run_seed + 1) * _BLOCK, envs)
+
+
+def audit_seeds(run_seed: int, env: int, envs: int, audit: int) -> list[int]:
+    """The untrained half again, from its other end. Each audit begins one seed further on."""
+    seeds = range((run_seed + 1) * _BLOCK - 1 - env, run_seed * _BLOCK + MAX_ENVS - 1, -envs)
+    first = audit % len(seeds)
+    return [*seeds[first:], *seeds[:first]]

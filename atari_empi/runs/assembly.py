@@ -1,7 +1,8 @@
 """From a Config to the objects that train. This is the one place that applies `fast/`."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -11,7 +12,7 @@ from atari_empi.envs.atari import AtariEnv
 from atari_empi.envs.emulators import Emulator, GymnasiumEmulator, NativeEmulator
 from atari_empi.envs.mean_frame import mean_frame
 from atari_empi.envs.protocols import OBSERVATION_SHAPE, PROTOCOLS, Rules
-from atari_empi.envs.seeds import training_seeds
+from atari_empi.envs.seeds import audit_seeds, training_seeds
 from atari_empi.errors import UserError
 from atari_empi.fast.cuda_graphs import Graphed
 from atari_empi.fast.network import accelerate
@@ -19,6 +20,7 @@ from atari_empi.fast.process import keep_freed_memory, patient_threads
 from atari_empi.networks import ActorCritic, Frames
 from atari_empi.runs import architecture, hardware, plugins
 from atari_empi.runs.config import Config
+from atari_empi.training.audit import Audit
 from atari_empi.training.estimator import Estimator
 from atari_empi.training.loop import Trainer
 from atari_empi.training.rollout import Collector
@@ -87,10 +89,12 @@ def check_wrappers(configs: Collection[Config]) -> None:
         make_emulator(config, PROTOCOLS[config.protocol])
 
 
-def make_envs(config: Config) -> list[AtariEnv]:
+def make_envs(
+    config: Config, seeds: Callable[[int, int, int], Sequence[int]] = training_seeds
+) -> list[AtariEnv]:
     rules = PROTOCOLS[config.protocol]
     return [
-        AtariEnv(make_emulator(config, rules), rules, training_seeds(config.seed, i, config.envs))
+        AtariEnv(make_emulator(config, rules), rules, seeds(config.seed, i, config.envs))
         for i in range(config.envs)
     ]
 
@@ -107,7 +111,12 @@ def center_frames(network: ActorCritic, env: AtariEnv, seed: int) -> None:
             module.mean.copy_(frame)
 
 
-def make_trainer(config: Config, envs: list[AtariEnv], placement: Placement) -> Trainer:
+def make_trainer(
+    config: Config,
+    envs: list[AtariEnv],
+    placement: Placement,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Trainer:
     keep_freed_memory()
     bf16 = placement.dtype == torch.bfloat16
     plain = architecture.make_network(config, envs[0].action_count, bf16)
@@ -127,7 +136,23 @@ def make_trainer(config: Config, envs: list[AtariEnv], placement: Placement) -> 
     )
     with architecture.seeded(2**30 + config.seed):
         algorithm = _algorithm_class(config)(network, config.algorithm_settings, context)
-        return Trainer(collector, algorithm, config.horizon, _make_estimators(config))
+        estimators = _make_estimators(config)
+        if config.audit_every and config.audit_steps:
+            estimators["audit"] = _make_audit(config, envs, should_stop)
+        return Trainer(collector, algorithm, config.horizon, estimators)
+
+
+def _make_audit(config: Config, envs: list[AtariEnv], should_stop: Callable[[], bool]) -> Audit:
+    return Audit(
+        make_envs=lambda number: make_envs(config, partial(audit_seeds, audit=number)),
+        head_starts=lambda: [env.game_steps for env in envs],
+        interval=config.audit_every,
+        length=config.audit_steps,
+        batch_size=config.batch_size,
+        gamma=config.gamma,
+        seed=config.seed,
+        should_stop=should_stop,
+    )
 
 
 def _algorithm_class(config: Config) -> type[Algorithm]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, create_model, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
 from atari_empi.algorithms import ALGORITHMS
 from atari_empi.algorithms.settings import SETTINGS, AlgorithmSettings
 from atari_empi.envs.games import canonical_game
 from atari_empi.envs.seeds import MAX_ENVS, MAX_RUN_SEED
 from atari_empi.runs import plugins as plugin_code
-from atari_empi.settings import Count, NonNegative, Positive, Settings, Words
+from atari_empi.settings import Count, NonNegative, Positive, Settings, Words, parse_count
 from atari_empi.tracking.settings import WandbSettings
 
 BENCHMARK_STEPS = 10_000_000
@@ -29,11 +29,15 @@ OPERATIONAL = (
     "cuda_graphs",
     "checkpoint_every",
     "keep_every",
+    "audit_every",
+    "audit_steps",
     "estimators",
     "wandb",
 )
 # These give saved weights their meaning.
 ARCHITECTURE = ("network", "center_frames", "frame_gain", "motion_gain")
+
+CountOrZero = Annotated[int, Field(ge=0, le=10**12), BeforeValidator(parse_count)]
 
 
 class _CommonSettings(Settings, extra="allow"):
@@ -97,6 +101,10 @@ class _CommonSettings(Settings, extra="allow"):
     """Seconds between checkpoints."""
     keep_every: Count | None = None
     """Keep a snapshot of the network every so many steps."""
+    audit_every: CountOrZero = 1_000_000
+    """Measure what one update really gained, every so many steps; 0 turns audits off."""
+    audit_steps: CountOrZero = 40_960
+    """The fresh steps behind each audit, which are never trained on; 0 turns audits off."""
     wandb: WandbSettings = WandbSettings()
 
     @model_validator(mode="after")

@@ -59,6 +59,7 @@ _RUN_1 = {
     "motion_gain": 0.0,
     "backend": "native",
     "precision": "auto",
+    "audit_every": 0,
 }
 
 

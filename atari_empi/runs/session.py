@@ -39,7 +39,9 @@ class Session:
         on_finish: Callable[[], None],
     ) -> None:
         with torch_threads(self._placement.threads), assembly.strict_arithmetic():
-            self._trainer = assembly.make_trainer(self.config, self._envs, self._placement)
+            self._trainer = assembly.make_trainer(
+                self.config, self._envs, self._placement, self._should_stop
+            )
             # A new run's first weights come before the lock, which would make its folder.
             if is_new := not self.folder.exists():
                 self._begin()

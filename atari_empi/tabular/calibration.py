@@ -1,7 +1,9 @@
-"""The sampled estimates of real EMPI and TRPO updates, beside the truth."""
+"""The sampled estimates of real EMPI, TRPO and PPO updates, beside the truth."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 from pkgutil import resolve_name
+from typing import Self
 
 import numpy as np
 import torch
@@ -14,10 +16,15 @@ from atari_empi.reports.intervals import Interval, mean_interval, t_factor
 from atari_empi.tabular.catalog import cliff, garnet
 from atari_empi.tabular.mdp import MDP, Evaluation
 from atari_empi.tabular.sampling import LookupNetwork, TabularEnv
+from atari_empi.training.audit import Audit
 from atari_empi.training.loop import Trainer
 from atari_empi.training.rollout import Collector
 
 ENVS, ROLLOUT_STEPS, GAE_LAMBDA = 8, 128, 0.95
+UPDATES_BETWEEN_AUDITS, AUDIT_STEPS = 4, 4096
+# The wrong critic is minus the true values.
+CRITICS = ("exact", "learned", "wrong")
+_ROUNDING = 1e-12
 
 # A table shares nothing between states. It needs a larger learning rate than a network, and a
 # state missing from the Fisher subsample would have no curvature at all.
@@ -29,6 +36,7 @@ SETTINGS = {
         "max_kl": 0.002,
         "fisher_fraction": 1,
     },
+    "ppo": {"learning_rate": 0.02, "minibatch_size": 1024},
 }
 
 
@@ -50,22 +58,43 @@ class Calibration:
     in_sample_gain: np.ndarray
     epsilon: np.ndarray
     lower: np.ndarray
+    hellinger_worst_case: np.ndarray
     holdout_gain: np.ndarray
     holdout_se: np.ndarray
+    degradation_95: np.ndarray
+    # One entry for each audit, whose episodes start where the new policy visits.
+    audited_true_gain: np.ndarray
+    audit_gain: np.ndarray
+    audit_se: np.ndarray
+
+    @classmethod
+    def pooled(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
 
     @property
     def holdout_error(self) -> Interval:
         return mean_interval(self.holdout_gain - self.true_gain)
 
     @property
-    def coverage(self) -> float:
-        """How often an update's 95% interval held its true gain."""
-        reach = t_factor(ENVS - 1) * self.holdout_se
-        return float(np.mean(abs(self.holdout_gain - self.true_gain) <= reach + 1e-12))
+    def holdout_coverage(self) -> float:
+        return _coverage(self.holdout_gain - self.true_gain, self.holdout_se)
 
     @property
-    def bound_held(self) -> float:
-        return float(np.mean(self.lower <= self.true_gain + 1e-12))
+    def audit_error(self) -> Interval:
+        return mean_interval(self.audit_gain - self.audited_true_gain)
+
+    @property
+    def audit_coverage(self) -> float:
+        return _coverage(self.audit_gain - self.audited_true_gain, self.audit_se)
+
+    def held(self, degradation: np.ndarray) -> float:
+        """The share of updates that lost no more than this."""
+        return float(np.mean(-self.true_gain <= degradation + _ROUNDING))
+
+
+def _coverage(errors: np.ndarray, standard_errors: np.ndarray) -> float:
+    """How often an estimate's two-sided 95% interval held the truth."""
+    return float(np.mean(abs(errors) <= t_factor(ENVS - 1) * standard_errors + _ROUNDING))
 
 
 def occupancy(current: Evaluation) -> Tensor:
@@ -78,8 +107,7 @@ def occupancy(current: Evaluation) -> Tensor:
     return torch.linalg.solve((identity - chain + mdp.start).T, mdp.start)
 
 
-def calibrate(mdp: MDP, algo: str, exact_values: bool, updates: int, seed: int = 0) -> Calibration:
-    table = LookupNetwork(mdp)
+def _trainer(mdp: MDP, table: LookupNetwork, algo: str, seed: int, audit_every: int) -> Trainer:
     generator = torch.Generator().manual_seed(seed)
     envs = [TabularEnv(mdp, seed * ENVS + index) for index in range(ENVS)]
     collector = Collector(
@@ -87,30 +115,54 @@ def calibrate(mdp: MDP, algo: str, exact_values: bool, updates: int, seed: int =
     )
     kind = resolve_name(ALGORITHMS[algo])
     algorithm = kind(table, kind.Settings(**SETTINGS[algo]), Context(mdp.gamma, generator))
-    # One more batch than updates, to judge the last; and no annealing to speak of.
-    records = Trainer(collector, algorithm, anneal_steps=10**12).run(10**12)
+    audit = Audit(
+        make_envs=lambda number: [TabularEnv(mdp, f"{seed} {number} {i}") for i in range(ENVS)],
+        head_starts=lambda: [0] * ENVS,
+        interval=audit_every * ENVS * ROLLOUT_STEPS,
+        length=AUDIT_STEPS,
+        batch_size=ENVS * ROLLOUT_STEPS,
+        gamma=mdp.gamma,
+        seed=seed,
+    )
+    # No annealing to speak of.
+    return Trainer(collector, algorithm, 10**12, {"audit": audit} if audit_every else {})
+
+
+def calibrate(
+    mdp: MDP, algo: str, critic: str, updates: int, seed: int = 0, audited: bool = True
+) -> Calibration:
+    table = LookupNetwork(mdp)
+    audit_every = min(updates, UPDATES_BETWEEN_AUDITS) if audited else 0
+    records = _trainer(mdp, table, algo, seed, audit_every).run(10**12)
 
     old = mdp.evaluate(table.policy())
     truths, metrics = [], []
+    # One more batch than updates, to judge the last.
     for _ in range(updates + 1):
-        if exact_values:
-            table.set_values(old.values)
+        if critic != "learned":
+            table.set_values({"exact": old.values, "wrong": -old.values}[critic])
         metrics.append(next(records).metrics)
         new = mdp.evaluate(table.policy())
-        gain = bounds.expectation(new.values - old.values, occupancy(old))
-        truths.append((gain.item(), new.mean(old.advantages).abs().max().item()))
+        gains = [bounds.expectation(new.values - old.values, occupancy(p)) for p in (old, new)]
+        truths.append(torch.stack([*gains, new.mean(old.advantages).abs().max()]))
         old = new
 
     def logged(key: str, later: int = 0) -> np.ndarray:
-        return np.array([row[f"bound/{key}"] for row in metrics[later : updates + later]])
+        return np.array([row.get(key) for row in metrics[later : updates + later]], dtype=float)
 
-    true_gain, true_epsilon = np.array(truths[:updates]).T
+    true_gain, gain_from_new_visits, true_epsilon = torch.stack(truths[:updates]).numpy().T
+    audits = ~np.isnan(logged("audit/steps", later=1))
     return Calibration(
         true_gain,
         true_epsilon,
-        in_sample_gain=logged("surrogate") / (1 - mdp.gamma),
-        epsilon=logged("epsilon"),
-        lower=logged("lower"),
-        holdout_gain=logged("holdout_gain", later=1),
-        holdout_se=logged("holdout_gain_se", later=1),
+        in_sample_gain=logged("bound/surrogate") / (1 - mdp.gamma),
+        epsilon=logged("bound/epsilon"),
+        lower=logged("bound/lower"),
+        hellinger_worst_case=logged("bound/hellinger_worst_case"),
+        holdout_gain=logged("bound/holdout_gain", later=1),
+        holdout_se=logged("bound/holdout_gain_se", later=1),
+        degradation_95=logged("bound/degradation_95", later=1),
+        audited_true_gain=gain_from_new_visits[audits],
+        audit_gain=logged("audit/gain", later=1)[audits],
+        audit_se=logged("audit/gain_se", later=1)[audits],
     )

@@ -54,6 +54,7 @@ def bounds_and_truth(looseness: Tensor) -> Figure:
         ("Lemma 2", plotting.GREEN, ":"),
         ("Span form", plotting.SKY, "--"),
         ("Corollary 1", plotting.BLUE, "-"),
+        ("Hellinger bound", plotting.PURPLE, "-"),
         ("Max-divergence bound", plotting.ORANGE, "-."),
     ]:
         bound = step.change - claims.CLAIMS[result](step).amount
@@ -77,9 +78,9 @@ def bounds_and_truth(looseness: Tensor) -> Figure:
 
 
 @plotting.styled
-def calibration(results: Mapping[tuple[str, str, str], Calibration]) -> Figure:
-    figure, panels = plotting.panels(len(results), columns=4)
-    for axes, ((task, algo, values), result) in zip(panels, results.items(), strict=True):
+def calibration(results: Mapping[tuple[str, str], Calibration]) -> Figure:
+    figure, panels = plotting.panels(len(results), columns=3)
+    for axes, ((task, algo), result) in zip(panels, results.items(), strict=True):
         updates = np.arange(1, len(result.true_gain) + 1)
         colour = plotting.ALGORITHM_COLOURS[algo]
         mean = result.holdout_gain.cumsum() / updates
@@ -95,10 +96,10 @@ def calibration(results: Mapping[tuple[str, str, str], Calibration]) -> Figure:
         truth = result.true_gain.cumsum() / updates
         axes.plot(updates, truth, color=plotting.BLACK, linestyle="--", label="Truth")
         axes.set(
-            title=f"{algo.upper()}, {task}, {values} values",
+            title=f"{algo.upper()}, {task}",
             xlabel="Updates",
             ylabel="Mean gain so far (return)",
             ylim=(-0.25 * in_sample.max(), 1.1 * in_sample.max()),
         )
-    plotting.shared_legend(figure, columns=4)
+    plotting.shared_legend(figure, columns=3)
     return figure

@@ -15,7 +15,7 @@ from atari_empi.tabular.mdp import MDP
 class TabularEnv:
     """Observes the state's index. Reaching an end state terminates the episode."""
 
-    def __init__(self, mdp: MDP, seed: int) -> None:
+    def __init__(self, mdp: MDP, seed: int | str) -> None:
         self._random = random.Random(seed)
         self._start = mdp.start.cumsum(-1).numpy()
         self._transitions = mdp.transitions.cumsum(-1).numpy()

@@ -10,7 +10,7 @@ from atari_empi.envs.atari import AtariEnv
 from atari_empi.envs.emulators import Frame, GymnasiumEmulator, NativeEmulator
 from atari_empi.envs.protocols import PROTOCOLS
 from atari_empi.envs.replay import restore_envs, save_envs
-from atari_empi.envs.seeds import MAX_RUN_SEED, evaluation_seeds, training_seeds
+from atari_empi.envs.seeds import MAX_RUN_SEED, audit_seeds, evaluation_seeds, training_seeds
 
 CLASSIC, STICKY = PROTOCOLS.values()
 both_back_ends = pytest.mark.parametrize("kind", [NativeEmulator, GymnasiumEmulator])
@@ -165,6 +165,12 @@ def test_no_two_runs_or_envs_share_a_seed():
     assert len(set(seeds)) == len(seeds) >= 11 * 8 * 2
     assert min(seeds) >= 0
     assert max(seeds) < 2**31
+
+
+@pytest.mark.parametrize("envs", [1, 8, 1024])
+def test_audits_keep_to_the_seeds_that_the_run_never_trains_on(envs):
+    seeds = [seed for env in range(envs) for seed in audit_seeds(MAX_RUN_SEED, env, envs, 5)]
+    assert sorted(seeds) == list(evaluation_seeds(MAX_RUN_SEED, 0, 1))
 
 
 def always_punish(env):

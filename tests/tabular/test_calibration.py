@@ -1,5 +1,3 @@
-from dataclasses import astuple
-
 import numpy as np
 import pytest
 
@@ -24,12 +22,22 @@ def test_the_env_visits_states_as_often_as_it_should():
 @pytest.mark.parametrize("task", ["continuing", "episodic"])
 def test_with_exact_values_the_holdout_gain_is_calibrated(task, algo, seeds):
     mdp = standard_mdps()[task]
-    runs = [astuple(calibrate(mdp, algo, True, updates=150, seed=seed)) for seed in range(seeds)]
-    result = Calibration(*np.concatenate(runs, axis=1))
+    result = Calibration.pooled(
+        calibrate(mdp, algo, "exact", 150, seed, audited=False) for seed in range(seeds)
+    )
     error = result.holdout_error
     assert error.low < 0 < error.high
     # The agreement means something only if the interval could tell the gain from none.
     assert error.high - error.value < result.true_gain.mean() / 2
-    assert result.coverage >= 0.9
+    assert result.holdout_coverage >= 0.9
     assert result.in_sample_gain.mean() > 2 * result.true_gain.mean()
-    assert result.bound_held == 1
+    assert result.held(-result.lower) == result.held(result.hellinger_worst_case) == 1
+    assert result.held(result.degradation_95) >= 0.93
+
+
+def test_the_95_percent_figure_holds_where_the_policy_is_sharp():
+    """TRPO on the cliff is the hardest case: it keeps moving, and a third of its updates hurt."""
+    result = calibrate(standard_mdps()["cliff"], "trpo", "exact", updates=500, audited=False)
+    assert np.mean(result.true_gain < 0) > 0.25
+    assert result.held(result.degradation_95) >= 0.93
+    assert np.median(result.degradation_95) < 10 * np.median(abs(result.true_gain))
