@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install train test lint benchmark figures
+.PHONY: install train test lint benchmark gpu-check figures
 
 install: $(VENV)/installed
 
@@ -27,6 +27,10 @@ lint: install
 benchmark: install
 	$(INSTALL) ".[benchmark]"
 	$(BIN)/python -m experiments.benchmarks.throughput
+
+# A GPU node often has no network, so this installs nothing.
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m experiments.benchmarks.gpu_check
 
 figures: install
 	rm -rf runs/figures/records

@@ -35,7 +35,10 @@ def git_commit() -> str | None:
             return subprocess.run(git, capture_output=True, text=True, check=True).stdout.strip()
         except (OSError, subprocess.CalledProcessError):
             return None
-    origin = json.loads(metadata.distribution("atari-empi").read_text("direct_url.json") or "{}")
+    installed = (
+        each.read_text("direct_url.json") for each in metadata.distributions(name="atari-empi")
+    )
+    origin = json.loads(next(installed, None) or "{}")
     return origin.get("vcs_info", {}).get("commit_id")
 
 

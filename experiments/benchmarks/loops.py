@@ -1,4 +1,4 @@
-"""What the benchmarks time: Breakout, the Nature CNN, 8 × 128 steps an iteration."""
+"""What the benchmarks time: the Nature CNN, 8 × 128 steps an iteration."""
 
 import tempfile
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ def ours(tick: Tick, **settings: Any) -> None:
         atari_empi.train(folder, on_iteration=lambda metrics: tick(), **settings)
 
 
-def peer(tick: Tick, algo: str, vector_env: str, device: str) -> None:
+def peer(tick: Tick, algo: str, vector_env: str, device: str, game: str) -> None:
     import sb3_contrib
     import stable_baselines3 as sb3
     from stable_baselines3.common import vec_env
@@ -32,7 +32,10 @@ def peer(tick: Tick, algo: str, vector_env: str, device: str) -> None:
                 tick()
 
     games = make_atari_env(
-        "ale_py:BreakoutNoFrameskip-v4", ENVS, seed=1, vec_env_cls=getattr(vec_env, vector_env)
+        f"ale_py:{game.title().replace('_', '')}NoFrameskip-v4",
+        ENVS,
+        seed=1,
+        vec_env_cls=getattr(vec_env, vector_env),
     )
     common = {
         "policy": "CnnPolicy",
@@ -55,39 +58,37 @@ def peer(tick: Tick, algo: str, vector_env: str, device: str) -> None:
         games.close()
 
 
-def floor(tick: Tick, device: str) -> None:
+def floor(tick: Tick, device: str, game: str) -> None:
     """The work that EMPI cannot avoid, one part after another with nothing between them."""
     import ale_py
     import numpy as np
     import torch
 
-    from atari_empi.fast.process import keep_freed_memory
     from atari_empi.runs import assembly
     from atari_empi.runs.parsing import make_config
 
-    config = make_config({"device": device})
+    config = make_config({"device": device, "game": game})
     placement = assembly.place(config)
-    keep_freed_memory()
     torch.set_num_threads(placement.threads)
-    network = assembly.make_network(config, 4, placement)
-    envs = ale_py.AtariVectorEnv("breakout", ENVS, num_threads=min(ENVS, placement.threads))
+    network = assembly.make_trainer(config, assembly.make_envs(config), placement).network
+    envs = ale_py.AtariVectorEnv(game, ENVS, num_threads=min(ENVS, placement.threads))
     envs.reset(seed=1)
     chance = np.random.default_rng(1)
 
     def play() -> Iterator[np.ndarray]:
-        for actions in chance.integers(4, size=(ROLLOUT_STEPS, ENVS)):
+        for actions in chance.integers(network.actions, size=(ROLLOUT_STEPS, ENVS)):
             yield envs.step(actions)[0]
 
     # A minibatch from real play, because a training pass is faster the more its frames repeat.
     observations = chance.permutation(np.concatenate([stacks.copy() for stacks in play()]))
-    frames = network.trunk.pack(torch.from_numpy(observations[:MINIBATCH]).to(placement.device))
+    frames = torch.from_numpy(observations[:MINIBATCH].copy()).to(placement.device)
     del observations
     while True:
         for _ in play():
             pass
         with network.frozen():
             for _ in range(ROLLOUT_STEPS):
-                network.policy_head(network.trunk(frames[:ENVS])).tolist()
+                network.heads["policy"](network.encode(network.trunk, frames[:ENVS])).tolist()
         for _ in range(EPOCHS * BATCH // MINIBATCH):
             network.zero_grad()
             log_probs, values = network(frames)

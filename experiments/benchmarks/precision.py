@@ -4,10 +4,8 @@ import argparse
 import copy
 
 import torch
-from atari_empi.networks.actor_critic import ActorCritic, Trunk
 
-from atari_empi import bounds
-from atari_empi.play.policy import SavedPolicy
+from atari_empi.networks import ActorCritic
 from atari_empi.reports.table import Table
 from atari_empi.runs import assembly, checkpoint
 from atari_empi.runs.folder import RunFolder
@@ -20,10 +18,7 @@ def log_probs(
     size: int = 256,
     training: bool = False,
 ) -> torch.Tensor:
-    network = copy.deepcopy(network)
-    for module in network.modules():
-        if isinstance(module, Trunk):
-            module.dtype = dtype
+    network.bf16 = dtype == torch.bfloat16
     with torch.enable_grad() if training else network.frozen():
         return torch.cat([network.log_probs(part).detach() for part in frames.split(size)]).double()
 
@@ -32,13 +27,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", help="A trained run; its last update is the real one.")
     run = parser.parse_args().run
-    policy = SavedPolicy(run)
-    new, old = policy.network, copy.deepcopy(policy.network)
-    old.load_state_dict(checkpoint.load_newest(RunFolder(run))["trainer"]["previous_network"])
+    folder = RunFolder(run)
+    config, state = folder.manifest().config, checkpoint.read_newest(folder).state["trainer"]
     placement = assembly.Placement(torch.device("cpu"), torch.float32, 1)
-    trainer = assembly.make_trainer(
-        policy.config, assembly.make_envs(policy.config), old, placement
-    )
+    trainer = assembly.make_trainer(config, assembly.make_envs(config), placement)
+    old, new = trainer.network, copy.deepcopy(trainer.network)
+    old.load_state_dict(state["previous_network"])
+    new.load_state_dict(state["network"])
     frames = trainer.collector.collect().batch.observations
 
     exact, rounded = (log_probs(old, frames, dtype) for dtype in (torch.float32, torch.bfloat16))

@@ -15,8 +15,7 @@ from atari_empi.runs.parsing import make_config
 def main() -> None:
     config = make_config({})
     placement, envs = assembly.place(config), assembly.make_envs(config)
-    network = assembly.make_network(config, envs[0].action_count, placement)
-    trainer = assembly.make_trainer(config, envs, network, placement)
+    trainer = assembly.make_trainer(config, envs, placement)
     with torch_threads(placement.threads):
         records = list(trainer.run(4 * config.batch_size))
     step_seconds = 1 / max(record.metrics["time/steps_per_second"] for record in records)

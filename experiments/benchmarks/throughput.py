@@ -18,20 +18,22 @@ PEERS = {"ppo": "SB3 PPO", "trpo": "sb3-contrib TRPO"}
 VECTOR_ENVS = ("DummyVecEnv", "SubprocVecEnv")
 
 
-def contenders(device_name: str) -> dict[str, Loop]:
+def contenders(device_name: str, game: str) -> dict[str, Loop]:
     device = hardware.choose_device(device_name)
     entries: dict[str, Loop] = {}
     for precision in ("bf16", "float32") if hardware.has_native_bf16(device) else ("float32",):
         for algo in ("empi", "ppo", "trpo"):
-            settings = {"algo": algo, "precision": precision, "device": device.type}
+            settings = {"algo": algo, "precision": precision, "device": device.type, "game": game}
             entries[f"{algo.upper()}, {precision}"] = partial(loops.ours, **settings)
     if device.type == "cuda":
-        entries["EMPI, CUDA graphs"] = partial(loops.ours, device="cuda", cuda_graphs=True)
+        entries["EMPI, CUDA graphs"] = partial(
+            loops.ours, game=game, device="cuda", cuda_graphs=True
+        )
     for algo, name in PEERS.items():
         for kind in VECTOR_ENVS:
-            settings = {"algo": algo, "vector_env": kind, "device": device.type}
+            settings = {"algo": algo, "vector_env": kind, "device": device.type, "game": game}
             entries[f"{name}, {kind}"] = partial(loops.peer, **settings)
-    return entries | {"Floor": partial(loops.floor, device=device.type)}
+    return entries | {"Floor": partial(loops.floor, device=device.type, game=game)}
 
 
 def results(turns: dict[str, list[Turn]]) -> Table:
@@ -55,12 +57,13 @@ def results(turns: dict[str, list[Turn]]) -> Table:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--game", default="breakout", help="As ALE names its ROM.")
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     parser.add_argument(
         "--brief", action="store_true", help="Only EMPI, PPO, SB3's PPO and the floor."
     )
     arguments = parser.parse_args()
-    entries = contenders(arguments.device)
+    entries = contenders(arguments.device, arguments.game)
     if arguments.brief:
         names = [*list(entries)[:2], f"{PEERS['ppo']}, {VECTOR_ENVS[0]}", "Floor"]
         entries = {name: entries[name] for name in names}
