@@ -5,6 +5,7 @@ import copy
 
 import torch
 
+from atari_empi import bounds
 from atari_empi.networks import ActorCritic
 from atari_empi.reports.table import Table
 from atari_empi.runs import assembly, checkpoint
