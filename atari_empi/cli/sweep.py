@@ -19,11 +19,10 @@ from atari_empi.runs.config import flatten
 from atari_empi.runs.stopping import EXIT_STOPPED, StopRequest
 from atari_empi.runs.toml import read_toml
 from atari_empi.sweeps import runner, slurm
-from atari_empi.sweeps.backlog import Backlog, config_of, find_backlog, planned
+from atari_empi.sweeps.backlog import Backlog, code_to_freeze, config_of, find_backlog, planned
 from atari_empi.sweeps.estimate import REFERENCE_STEPS_PER_SECOND, estimate
 from atari_empi.sweeps.experiment import Experiment, load_experiment
 from atari_empi.sweeps.folder import SweepFolder
-from atari_empi.sweeps.frozen_code import NextCopy
 from atari_empi.sweeps.job_options import job_options
 from atari_empi.sweeps.standings import read_standings, with_slurm_states
 
@@ -131,7 +130,7 @@ def run_sweep(arguments: argparse.Namespace) -> int:
 
 
 def _preview(sweep: SweepFolder, backlog: Backlog, update_code: bool, stream: TextIO) -> None:
-    NextCopy(sweep, backlog.plugins).is_due(update_code)
+    code_to_freeze(sweep, backlog, update_code)  # for its warning or refusal
     if backlog.to_train:
         print(_cost(sweep, backlog), file=stream)
 

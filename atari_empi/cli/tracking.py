@@ -9,7 +9,7 @@ from atari_empi.envs.protocols import PROTOCOLS
 from atari_empi.errors import UserError
 from atari_empi.runs.parsing import make_config
 from atari_empi.tracking.remote import DEFAULT_PROJECT
-from atari_empi.tracking.settings import WandbSettings
+from atari_empi.tracking.settings import WandbSettings, check_names
 from atari_empi.tracking.sync import sync
 
 
@@ -46,8 +46,10 @@ def add_commands(commands: Any) -> None:
 
 def run_sync(arguments: argparse.Namespace) -> int:
     given = given_settings(arguments)
-    checked = make_config(given).wandb if given else None
-    corrections = {key: value for key, value in checked or () if f"wandb.{key}" in given}
+    corrections = {}
+    if given:
+        check_names(settings := make_config(given).wandb)
+        corrections = {key: value for key, value in settings if f"wandb.{key}" in given}
     failed = False
     for result in sync(arguments.folder, corrections, arguments.resend):
         print(f"{result.folder.path}: {'FAILED: ' * result.failed}{result.message}", flush=True)

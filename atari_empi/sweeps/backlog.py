@@ -19,6 +19,8 @@ class Backlog(NamedTuple):
     plans: dict[str, Mapping[str, Any]]
     """The settings of each run that no job or process has been given."""
     plugins: set[str]
+    begun: bool
+    """Whether any run of the sweep has started or is waiting to, and so has settled its code."""
 
 
 def find_backlog(
@@ -30,7 +32,9 @@ def find_backlog(
     """Refuses all the runs if one clashes with what its folder holds or its job will train."""
     if sweep.path.is_file():
         raise UserError(f"out: {sweep.path} is a file, not a folder")
-    found, held = Backlog({}, {}, {}, set()), sweep.claimed().union(queued)
+    held = sweep.claimed().union(queued)
+    begun = bool(held or perhaps_queued) or any(sweep.path.glob("*/config.json"))
+    found = Backlog({}, {}, {}, set(), begun)
     for name, settings in runs.items():
         folder = sweep.run(name)
         config = config_of(sweep, name, settings)
@@ -51,6 +55,11 @@ def find_backlog(
     return found
 
 
+def code_to_freeze(sweep: SweepFolder, backlog: Backlog, update_code: bool) -> NextCopy | None:
+    code = NextCopy(sweep, backlog.plugins)
+    return code if code.is_due(update_code or not backlog.begun) else None
+
+
 @contextlib.contextmanager
 def planned(
     sweep: SweepFolder, find: Callable[[], Backlog], update_code: bool
@@ -58,8 +67,7 @@ def planned(
     """Store the plan and the code. Gives the runs to train, which no one else can now take."""
     with sweep.planning():
         backlog = find()
-        code = NextCopy(sweep, backlog.plugins)
-        if code.is_due(update_code):
+        if code := code_to_freeze(sweep, backlog, update_code):
             code.write()
         sweep.write_plan(backlog.plans)
         yield list(backlog.to_train)

@@ -118,6 +118,16 @@ def test_only_an_update_lets_an_edit_in(write, tmp_path, caplog):
     assert (sweep.newest_copy(), (sweep.code / "2/first.py").read_text()) == (3, "1")
 
 
+def test_the_code_is_not_settled_until_a_run_has_begun(write, tmp_path, monkeypatch):
+    write({"plan.toml": as_toml(PLUGINS)})
+    # A queue that loses every job.
+    monkeypatch.setattr("atari_empi.sweeps.slurm._call", lambda *_, **__: "")
+    for text in ("VERSION = 1", "VERSION = 22"):
+        write({"constants.py": text})
+        assert main(["submit", "plan.toml"]) == 0
+    assert (tmp_path / "runs/plan/frozen-code/2/constants.py").read_text() == "VERSION = 22"
+
+
 def test_a_plugins_settings_multiply_only_its_own_runs(write, tmp_path):
     grid = """mine.epochs = 2
     [grid]
@@ -152,7 +162,7 @@ def test_a_local_sweep_trains_its_plugins_as_they_were(write, tmp_path):
     assert first["git_commit"] == provenance.git_commit()
 
 
-def test_status_and_help_import_no_plugin_and_no_large_library(write, monkeypatch):
+def test_status_imports_no_plugin_and_no_large_library(write, monkeypatch):
     monkeypatch.setattr("atari_empi.sweeps.slurm._call", lambda *_, **__: "")
     write({"plan.toml": as_toml({"algo": "ideas:Mine", **PLUGINS})})
     assert main(["submit", "plan.toml", "--mine.beta", "2", "--hold"]) == 0

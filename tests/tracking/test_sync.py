@@ -70,6 +70,7 @@ def test_a_stored_name_can_be_corrected(server, sync, run):
     store(run, project="ALE/Pong-v5", group="kept")
     code, said = sync(run)
     assert (code, "wandb.project: W&B takes no name" in said) == (1, True)
+    assert sync(run, "--wandb.project", "still/wrong")[0] == 2
     assert sync(run, "--wandb.project", "pong") == (0, "sent 10 iterations")
     (sent,) = server.upserts.values()
     assert (sent["project"], sent["groupName"]) == ("pong", "kept")
@@ -79,7 +80,7 @@ def test_a_stored_name_can_be_corrected(server, sync, run):
 @pytest.mark.parametrize("resumed_online", [False, True])
 def test_abandoned_rows_are_noticed_and_replaced(server, sync, run, resumed_online):
     rows, old_id = list(run.metrics()), run.manifest().wandb_id
-    rounded = [row | {"policy/kl": row["policy/kl"] * (1 + 1e-7)} for row in rows[4:7]]
+    rounded = [row | {"policy/kl": row["policy/kl"] + 1e-10} for row in rows[4:7]]
     write_rows(run, rows[:4] + rounded)
     run.write_status(Status("running"))
     sync(run)
