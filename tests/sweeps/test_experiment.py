@@ -126,7 +126,9 @@ def test_a_plan_of_format_1_keeps_the_defaults_of_its_day(tmp_path):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/**/*.toml")), ids=lambda p: p.stem)
-def test_the_shipped_experiments_load(path):
+def test_the_shipped_experiments_load(path, trained, monkeypatch):
+    # Some start from the runs of another experiment.
+    monkeypatch.setattr("atari_empi.runs.restart.locate", lambda name: (trained, None))
     sizes = {"atari57": 513, "atari5": 45, "trpo7": 63, "smoke": 3}
     runs = load_experiment(path).runs
     assert len(runs) == sizes[path.stem] if path.stem in sizes else runs

@@ -143,4 +143,4 @@ def test_a_missing_wrapper_is_found_before_anything_starts(command, tmp_path, ca
     file = tmp_path / "experiment.toml"
     file.write_text('backend = "gymnasium"\nwrappers = "no_such:wrapper"')
     assert main([command, str(file), "--out", str(tmp_path / "out"), "--dry-run"]) == 2
-    assert "wrappers: cannot apply" in capsys.readouterr().err
+    assert "wrappers: cannot load 'no_such:wrapper'" in capsys.readouterr().err
