@@ -7,17 +7,19 @@ if TYPE_CHECKING:
     from atari_empi.errors import UserError
     from atari_empi.play.evaluation import evaluate
     from atari_empi.play.policy import load_policy
+    from atari_empi.reports.frames import load_results
     from atari_empi.reports.reporting import report
     from atari_empi.runs.api import train
     from atari_empi.runs.folder import RunFolder
 
-__all__ = ["RunFolder", "UserError", "evaluate", "load_policy", "report", "train"]
+__all__ = ["RunFolder", "UserError", "evaluate", "load_policy", "load_results", "report", "train"]
 
 _HOMES = {
     "RunFolder": "runs.folder",
     "UserError": "errors",
     "evaluate": "play.evaluation",
     "load_policy": "play.policy",
+    "load_results": "reports.frames",
     "report": "reports.reporting",
     "train": "runs.api",
 }

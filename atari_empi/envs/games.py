@@ -1,7 +1,9 @@
 """Game names, however they are spelled."""
 
 import functools
+import json
 import re
+from importlib import metadata
 
 from atari_empi.errors import UserError, suggestion
 
@@ -11,9 +13,10 @@ TWO_PLAYER_GAMES = frozenset({"combat", "joust", "maze_craze", "warlords"})
 
 @functools.cache
 def playable_games() -> tuple[str, ...]:
-    from ale_py import roms
-
-    return tuple(sorted(set(roms.get_all_rom_ids()) - TWO_PLAYER_GAMES))
+    # Importing ale_py would import Gymnasium, which `status` has no time for.
+    listing = metadata.distribution("ale-py").locate_file("ale_py/roms/md5.json")
+    games = {name.removesuffix(".bin") for name in json.loads(listing.read_text())}
+    return tuple(sorted(games - TWO_PLAYER_GAMES))
 
 
 # Any name matches; a plain one is all `title`.

@@ -10,6 +10,8 @@ from pydantic_core import from_json
 
 from atari_empi.errors import UserError
 
+# A sweep's copy of the code, whose data files are nobody's results.
+FROZEN_CODE = "frozen-code"
 _TAIL_BYTES = 2**15
 
 
@@ -62,7 +64,7 @@ def walk(root: Path) -> Iterator[tuple[Path, set[str]]]:
             folders.clear()
             continue
         seen.add(real)
-        folders.sort()
+        folders[:] = sorted({*folders} - {FROZEN_CODE})
         yield Path(parent), {*folders, *names}
 
 

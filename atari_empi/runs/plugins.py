@@ -18,7 +18,7 @@ def group_name(plugin: str) -> str:
     return plugin.rpartition(":")[2].rpartition(".")[2].lower()
 
 
-def _search_the_current_folder() -> None:
+def search_the_current_folder() -> None:
     # `python -m` looks there and the atari-empi command does not.
     if "" not in sys.path:
         sys.path.append("")
@@ -26,7 +26,7 @@ def _search_the_current_folder() -> None:
 
 def load(plugin: str, setting: str) -> Any:
     """Import what `setting` names."""
-    _search_the_current_folder()
+    search_the_current_folder()
     try:
         return pkgutil.resolve_name(plugin)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
@@ -67,7 +67,7 @@ def settings_class(plugin: str, setting: str) -> type[Settings] | None:
 
 def sources(plugin: str) -> list[Path]:
     """The Python files of its top-level module or package, found without running them."""
-    _search_the_current_folder()
+    search_the_current_folder()
     spec = importlib.util.find_spec(plugin.partition(":")[0].partition(".")[0])
     if spec and spec.submodule_search_locations:
         return sorted(f for top in spec.submodule_search_locations for f in Path(top).rglob("*.py"))

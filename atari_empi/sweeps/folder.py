@@ -18,7 +18,7 @@ class SweepFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().resolve()
         self.planned = self.path / "planned"
-        self.code = self.path / "frozen-code"
+        self.code = self.path / files.FROZEN_CODE
         self.logs = self.path / "logs"
         self.slurm = self.path / "slurm"
 

@@ -34,7 +34,7 @@ def source_files(plugins: Iterable[str]) -> dict[Path, Path]:
 
 
 def _module_files(module: str) -> Iterator[tuple[Path, Path]]:
-    plugin_code._search_the_current_folder()
+    plugin_code.search_the_current_folder()
     spec = (
         importlib.util.find_spec(module) if module.isidentifier() and module != "__main__" else None
     )

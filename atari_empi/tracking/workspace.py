@@ -9,13 +9,16 @@ from atari_empi.tracking import consent
 # Each panel is a title, a metric, and whether its axis is logarithmic.
 SECTIONS = {
     "Score": [("Mean of the last 100 games", "score/mean100", False)],
-    "Worst case (estimates, never guarantees)": [
-        ("Worst-case degradation", "bound/worst_case_degradation", True),
+    "Degradation (estimates, never guarantees)": [
+        ("The most that an update lost, at 95% confidence", "bound/degradation_95", False),
+        ("Hellinger worst case", "bound/hellinger_worst_case", True),
+        ("The paper's worst case", "bound/worst_case_degradation", True),
         ("Corollary 3 at the measured KL", "bound/kl_worst_case", True),
         ("Corollary 3 at TRPO's δ", "bound/trpo_worst_case", True),
     ],
     "Size of an update": [("TV", "policy/tv", True), ("KL", "policy/kl", True)],
     "Gain": [
+        ("Audited gain", "audit/gain", False),
         ("In-sample gain × (1 − γ)", "bound/surrogate", False),
         ("Hold-out gain", "bound/holdout_gain", False),
     ],

@@ -81,7 +81,7 @@ def test_verify_fails_only_on_a_violation(broken, tmp_path, monkeypatch, capsys)
     if broken:
         monkeypatch.setattr(bounds, "tv_bound_from_kl", lambda kl: (kl / 4).sqrt())
     assert main(["verify", "--out", str(tmp_path), "--cases", "20", "--updates", "2"]) == broken
-    assert bool(re.search(r"Eq. 14 +76 +0 ", capsys.readouterr().out)) != broken
+    assert bool(re.search(r"Eq. 14 +100 +0 ", capsys.readouterr().out)) != broken
     assert {path.stem for path in tmp_path.glob("*.png")} == {"returns", "bounds", "calibration"}
 
 

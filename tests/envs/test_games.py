@@ -1,9 +1,11 @@
 import ale_py
 import gymnasium
 import pytest
+from ale_py import roms
 
 from atari_empi.envs.games import (
     GAME_SETS,
+    TWO_PLAYER_GAMES,
     canonical_game,
     check_protocol_is_chosen,
     games_in,
@@ -31,6 +33,7 @@ def test_spellings(name, game):
 
 def test_all_104_games_and_every_set_have_valid_names():
     assert len(playable_games()) == 104
+    assert {*playable_games(), *TWO_PLAYER_GAMES} == set(roms.get_all_rom_ids())
     assert all(canonical_game(game) == game for game in playable_games())
     sets = {name: set(games_in(name)) for name in GAME_SETS}
     assert {name: len(games) for name, games in sets.items()} == {

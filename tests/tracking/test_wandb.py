@@ -153,4 +153,4 @@ def test_the_workspace_plots_logged_metrics_against_steps(server, logged_in, tra
     assert {panel["xAxis"] for panel in panels} == {"steps"}
     plotted = {metric for panel in panels for metric in panel["metrics"]}
     assert "bound/worst_case_degradation" in plotted
-    assert plotted - trained.last_metrics().keys() == {"bound/trpo_worst_case"}
+    assert plotted - trained.last_metrics().keys() == {"bound/trpo_worst_case", "audit/gain"}
