@@ -12,7 +12,7 @@ from atari_empi.reports.agents import Agent
 from atari_empi.reports.history import Run
 from atari_empi.reports.intervals import Interval
 from atari_empi.reports.published import has_human_score, human_normalised
-from atari_empi.reports.study import Study
+from atari_empi.reports.study import Comparison, Study
 
 _CURVE_POINTS = 20
 
@@ -89,11 +89,12 @@ def aggregate(study: Study) -> Aggregate | None:
     games = max(([e for e in settled if agent in e.runs] for agent in study.agents), key=len)
     steps = min((each.steps for each in games), default=0)
 
-    def scored(runs: list[Run]) -> bool:
-        return bool(np.isfinite([run.score_at(steps) for run in runs]).all())
+    complete = [agent for agent in study.agents if all(agent in each.runs for each in games)]
+
+    def scored(each: Comparison) -> bool:
+        return not any(np.isnan(run.score_at(steps)) for a in complete for run in each.runs[a])
 
     # By so early a step, a slow game may not have ended once.
-    games = [each for each in games if all(map(scored, each.runs.values()))]
-    complete = [agent for agent in study.agents if all(agent in each.runs for each in games)]
+    games = [*filter(scored, games)]
     runs = {agent: [each.runs[agent] for each in games] for agent in complete}
     return Aggregate([each.game for each in games], steps, runs) if games else None

@@ -111,8 +111,8 @@ def held(groups: list[Audited]) -> Table:
     rows: list[tuple[Cell, ...]] = []
     for group in groups:
         for key, name in audits.RUNGS.items():
-            count, at_face_value, within_noise = audits.held(group.updates, key)
-            shares = (100 * at_face_value, *_percent(within_noise))
+            count, failed, at_face_value, within_noise = audits.held(group.updates, key)
+            shares = (failed, 100 * at_face_value, *_percent(within_noise))
             if count:
                 rows.append((*group.keys, name, count, group.updates[key].median(), *shares))
     caption = (
@@ -120,7 +120,7 @@ def held(groups: list[Audited]) -> Table:
         "loss; at face value, when the audit itself does. A huge figure always holds, so read its "
         "median too."
     )
-    columns = ("Estimate", "Audits", "Median", "At face value %", "Held %", *INTERVAL)
+    columns = ("Estimate", "Audits", "Median", "Failed", "At face value %", "Held %", *INTERVAL)
     return _table(columns, rows, caption)
 
 
@@ -138,9 +138,12 @@ def verdict(group: Audited) -> str:
     )
     if not np.isnan(share.value):
         harmful = "{:.0%} ({:.0%} to {:.0%})".format(*share)
-        return f"{opening} About {harmful} of updates did harm, losing {spoken(loss)} each."
-    most = f", beyond that it is at most {share.high:.0%}" if share.high < 0.5 else ""
-    return (
-        f"{opening} The audits do not show a spread beyond their own noise, so the data cannot "
-        f"tell what share of updates did harm{most}."
+        size = f"losing {spoken(loss)} each on average"
+        return f"{opening} If true gains are normal, {harmful} of updates did harm, {size}."
+    why = (
+        "There are too few audits with a standard error"
+        if np.isnan(audits.spread(group.updates).high)
+        else "The audits vary no more than their own noise explains"
     )
+    most = f" If true gains are normal, it is at most {share.high:.0%}." * bool(share.high < 0.5)
+    return f"{opening} {why}, so the data cannot tell what share of updates did harm.{most}"

@@ -73,6 +73,7 @@ def harm(audits: pd.DataFrame) -> Harm:
     z = means / deviations
     share = stats.norm.cdf(-z)
     loss = deviations * np.exp(stats.norm.logpdf(z) - stats.norm.logcdf(-z)) - means
+    loss[np.equal(deviation, 0)] = (-means[0]).clip(min=0)
     told = deviation.low > 0
     return Harm(*(Interval(x[0, 0] if told else np.nan, x.min(), x.max()) for x in (share, loss)))
 
@@ -91,6 +92,7 @@ def worst(audits: pd.DataFrame) -> tuple[pd.Series, Interval]:
 
 class Held(NamedTuple):
     audits: int
+    failed: int
     at_face_value: float
     """The share of audits that lost no more than the rung."""
     within_noise: Interval
@@ -100,9 +102,9 @@ class Held(NamedTuple):
 def held(audits: pd.DataFrame, rung: str) -> Held:
     judged = audits.dropna(subset=[rung, "error"])
     if judged.empty:
-        return Held(0, np.nan, _UNKNOWN)
+        return Held(0, 0, np.nan, _UNKNOWN)
     count, failed = len(judged), int(clearly_below(judged, -judged[rung]).sum())
     low = stats.beta.ppf(0.025, count - failed, failed + 1) if failed < count else 0.0
     high = stats.beta.isf(0.025, count - failed + 1, failed) if failed else 1.0
     at_face_value = float((judged["gain"] >= -judged[rung]).mean())
-    return Held(count, at_face_value, Interval(1 - failed / count, low, high))
+    return Held(count, failed, at_face_value, Interval(1 - failed / count, low, high))

@@ -129,7 +129,7 @@ class Chapter:
             page.text(f"Some games ran to the frame limit in {games_named}. {doubt}", warning=True)
 
     def degradation(self) -> list[Path]:
-        page, study = self._page, self._study.logging(audits.PAPER)
+        page, study = self._page, self._study.trained_here()
         if not study.agents:
             return []
         page.heading(3, "Did the updates do harm?")
@@ -146,8 +146,8 @@ class Chapter:
         if unaudited := [a.label for a in study.agents if a not in [g.agent for g in by_agent]]:
             page.text(f"There are no audits of {', '.join(unaudited)}, so the data cannot tell.")
         caption = (
-            "What an update could have lost, by each estimate (median, and 10th to 90th percentile "
-            "where above zero), and what audited updates gained or lost, noise included."
+            "What an update could have lost, by each estimate (median, and quartiles where above "
+            "zero), and what audited updates gained or lost, noise included."
         )
         paths = page.figure("ladder", updates.ladder(study, self._look), caption)
         page.table("ladder", audit_tables.ladder(study))
@@ -171,7 +171,7 @@ class Chapter:
                 self._page.text(f"{unequal}: these estimates are not comparable.", warning=True)
 
     def updates(self) -> None:
-        page, study = self._page, self._study.logging(audits.PAPER)
+        page, study = self._page, self._study.trained_here()
         if (falls := degradation_tables.real_falls(self._study)).rows:
             page.heading(3, "Falls in score")
             page.table("falls", falls)

@@ -41,9 +41,11 @@ def seed_curves(
     return fastest, np.array(on_its_clock)
 
 
-def binned(runs: Sequence[Run], key: str, end: int) -> tuple[np.ndarray, np.ndarray]:
+def binned(
+    runs: Sequence[Run], key: str, end: int, most: int = MAX_POINTS
+) -> tuple[np.ndarray, np.ndarray]:
     """Steps, and each seed's mean of `key` around them. A key need not be in every row."""
-    bins = min(MAX_POINTS, *(np.isfinite(run.until(key, end)).sum() for run in runs)) or 1
+    bins = min(most, *(np.isfinite(run.until(key, end)).sum() for run in runs)) or 1
     edges = np.linspace(0, end, bins + 1)
 
     def means(run: Run, of: str) -> np.ndarray:

@@ -82,7 +82,7 @@ def _wrapped(table: Table, letters: int) -> list[list[Lines]]:
     for index, name in enumerate(table.header):
         below = [len(line) for row in rows for line in row[index]]
         longest = max([min(letters, max(map(len, name.split()), default=1)), *below])
-        header.append(textwrap.wrap(name, longest) or [""])
+        header.append(textwrap.wrap(name, longest, break_on_hyphens=False) or [""])
     return [header, *rows]
 
 

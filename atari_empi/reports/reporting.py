@@ -49,7 +49,7 @@ def report(
     _check_logged(keys, studies, roots)
     if remarks:
         page.chapter("Runs to know about")
-        caption = "An unfinished run counts wherever it has reached the step of the comparison."
+        caption = "Runs to know about. An unfinished one counts where it has reached the step."
         page.table("remarks", Table(("Run", "State", "Detail"), remarks, caption))
     learning_curves, degradation_plots = [], []
     with plotting.style(look.STYLE):

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -63,10 +63,17 @@ class Study:
 
     def logging(self, key: str) -> "Study":
         """With only the runs that log `key`."""
+        return self._only(lambda run: run.logs(key))
+
+    def trained_here(self) -> "Study":
+        """Without other codebases' runs."""
+        return self._only(lambda run: run.config is not None)
+
+    def _only(self, wanted: Callable[[Run], bool]) -> "Study":
         comparisons = []
         for each in self.comparisons:
-            logging = {a: [run for run in runs if run.logs(key)] for a, runs in each.runs.items()}
-            if kept := {agent: runs for agent, runs in logging.items() if runs}:
+            chosen = {agent: [*filter(wanted, runs)] for agent, runs in each.runs.items()}
+            if kept := {agent: runs for agent, runs in chosen.items() if runs}:
                 comparisons.append(Comparison(each.game, each.steps, kept))
         agents = [agent for agent in self.agents if any(agent in c.runs for c in comparisons)]
         return Study(self.protocol, agents, comparisons, self.conditions)
@@ -154,7 +161,7 @@ def _compare(
             if not run.reaches(steps):
                 remarks.append(Remark(run.name, "left out", f"it ends before step {steps:,}"))
                 behind[agent].append(run)
-            elif np.isnan(run.score_at(steps)):
+            elif np.isnan(run.score_at(steps)) or (run.config and steps < run.config.batch_size):
                 lack = "it has no score near" if run.at_points else "no game ended by"
                 remarks.append(Remark(run.name, "left out", f"{lack} step {steps:,}"))
                 behind[agent].append(run)

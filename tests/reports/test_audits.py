@@ -49,7 +49,7 @@ def test_many_audits_give_the_truth_and_not_their_noise():
     assert audits.spread(updates).value == pytest.approx(1, abs=0.1)
     assert 0.1 < share.low < truth.cdf(0) < share.high < 0.2
     assert loss.value == pytest.approx(-truth.expect(ub=0, conditional=True), rel=0.1)
-    assert f"About {share.value:.0%} (" in verdict(updates)
+    assert f"normal, {share.value:.0%} (" in verdict(updates)
 
 
 def test_noise_alone_is_not_taken_for_harm():

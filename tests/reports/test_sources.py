@@ -3,14 +3,16 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from torch.utils.tensorboard import SummaryWriter
 
 from atari_empi import UserError
-from atari_empi.reports import score_tables
+from atari_empi.reports import published, score_tables
 from atari_empi.reports.study import load_studies
 from atari_empi.reports.style import read_style
+from atari_empi.sweeps.folder import SweepFolder
 from tests.reports.records import rows_of, scores, write_run
 
 CLASSIC = read_style({"logs": [{"protocol": "classic"}]})
@@ -80,6 +82,7 @@ def test_no_log_is_passed_over_in_silence(tmp_path, monkeypatch):
     for name in ("progress.csv", "scores.xlsx", "0.monitor.csv"):
         (tmp_path / name).write_text("time/fps,loss\n1,2\n")
     (tmp_path / "scores.csv").write_text(CLEAN)
+    shutil.copytree(Path(published.__file__).with_name("data"), SweepFolder(tmp_path).code / "data")
     remarks = load_studies(tmp_path)[1]
     assert [remark.state for remark in remarks] == ["not read"] * 5
     for cure in ("pip install tensorboard", 'protocol = "classic" or "sticky"', "the columns"):

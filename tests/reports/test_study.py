@@ -91,6 +91,13 @@ def test_no_run_is_dropped_silently(processes, tmp_path, monkeypatch):
     ]
 
 
+def test_a_step_before_the_first_update_compares_nothing(tmp_path):
+    games = write_run(tmp_path / "run", 1).episodes_file
+    games.write_text(games.read_text().replace("1024", "500"))
+    studies, remarks = load_studies(tmp_path, at_steps=600)
+    assert (studies, [remark.state for remark in remarks]) == ([], ["left out"])
+
+
 def test_linked_runs_count_once_even_without_a_status(tmp_path):
     write_run(tmp_path / "elsewhere", 1).status_file.unlink()
     write_run(tmp_path / "picked" / "own", 2, seed=2)

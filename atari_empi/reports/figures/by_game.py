@@ -48,9 +48,10 @@ def logarithmic_if_positive(axes: Axes) -> None:
 
 def metric(study: Study, look: Look, key: str, name: str) -> list[Figure]:
     figures, panels = _grid(study, look, "Agent steps", name)
+    points = curves.MAX_POINTS if len(panels) == 1 else curves.MAX_POINTS // 4
     for axes, each in zip(panels, study.comparisons, strict=True):
         for agent, runs in each.runs.items():
-            look.draw_seeds(axes, agent, *curves.binned(runs, key, each.steps))
+            look.draw_seeds(axes, agent, *curves.binned(runs, key, each.steps, points))
         axes.set_xlim(left=0)
         if key.startswith(("bound/", "policy/kl", "policy/tv")):
             logarithmic_if_positive(axes)

@@ -156,7 +156,7 @@ _ENGINEERING = EngFormatter(sep="")
 
 def short_number(value: float, _position: float | None = None) -> str:
     """Plain text, since the exponents of mathematical text would be under 7 points."""
-    text = _ENGINEERING.format_eng(value) if abs(value) >= 1000 else f"{round(value, 12):g}"
+    text = _ENGINEERING.format_eng(value) if abs(value) >= 1000 else f"{round(value, 12) + 0.0:g}"
     return text.replace("e-0", "e-").replace("-", "−")
 
 
@@ -164,7 +164,7 @@ def logarithmic(axes: Axes) -> None:
     axes.set_yscale("log", nonpositive="mask")
     low, high = axes.get_ylim()
     axes.yaxis.set_major_locator(
-        LogLocator(subs=(1,) if high > 50 * low else (1, 2, 5), numticks=7)
+        LogLocator(subs=(1,) if high > 300 * low else (1, 3), numticks=7)
     )
     axes.yaxis.set_major_formatter(short_number)
     axes.yaxis.set_minor_locator(NullLocator())

@@ -43,7 +43,7 @@ def _draw_rung(axes: Axes, runs: list[tuple[Run, int]], key: str) -> None:
     ]
     filled = [index for index, values in enumerate(bins) if len(values)]
     x = edges[0] * (np.array(filled) + 0.5)
-    quantiles = [np.quantile(bins[index], (0.1, 0.5, 0.9)) for index in filled]
+    quantiles = [np.quantile(bins[index], (0.25, 0.5, 0.75)) for index in filled]
     low, median, high = np.reshape(quantiles, (-1, 3)).T
     axes.plot(x, median, marker="." if len(x) == 1 else None, **_RUNG_LINES[key], zorder=3)
     # A band that reaches zero would run off a logarithmic axis.
@@ -64,7 +64,7 @@ def ladder(study: Study, look: Look) -> list[Figure]:
     keys += [Line2D([], [], label=name, linestyle="", **dot) for name, dot in dots.items()]
     games = {a: list(dict.fromkeys(run.game for run, _ in pairs)) for a, pairs in runs.items()}
     titles = [
-        f"{agent.label}, {f'{len(own)} games' if own[1:] else game_title(own[0])}"
+        f"{agent.label}: {f'{len(own)} games' if own[1:] else game_title(own[0])}"
         for agent, own in games.items()
     ]
     figures, panels = look.grid(titles, keys, "Agent steps", "Discounted return", tall=True)
@@ -77,11 +77,10 @@ def ladder(study: Study, look: Look) -> list[Figure]:
             shown = audited[sign * audited["gain"] > 0]
             axes.plot(shown["steps"], shown["gain"].abs(), ls="", ms=size, mew=0, **dot)
         axes.set_xlim(left=0)
-    drawn = np.concatenate([line.get_ydata() for axes in panels for line in axes.lines])
-    if len(positive := drawn[drawn > 0]):
-        top = max(axes.dataLim.ymax for axes in panels)
+    lowest = min(axes.dataLim.minposy for axes in panels)
+    if lowest <= (highest := max(axes.dataLim.ymax for axes in panels)):
         for axes in panels:
-            axes.set_ylim(positive.min() / 2, 2 * top)
+            axes.set_ylim(lowest / 2, 2 * highest)
             logarithmic(axes)
     return figures
 
