@@ -106,8 +106,9 @@ def run_evaluate(arguments: argparse.Namespace) -> int:
     elif results:
         header = ("run", "game", "steps", "games", "capped", "score", "human-normalised")
         print_table(header, [(policy, *_as_row(result)) for policy, result in results.items()])
-    if failures := [each for each in played if isinstance(each, str)]:
-        raise UserError("\n".join(failures))
+    if failures := {policy: each for policy, each in outcomes.items() if isinstance(each, str)}:
+        named = (why if policy in why else f"{policy}: {why}" for policy, why in failures.items())
+        raise UserError("\n".join(named))
     return 0
 
 

@@ -18,7 +18,7 @@ from atari_empi.runs.folder import Manifest, RunFolder, Status
 from atari_empi.runs.parsing import make_config
 
 ITERATIONS, BATCH, STEPS_PER_GAME = 9766, 1024, 700
-ITERATIONS_PER_AUDIT = 488
+ITERATIONS_PER_AUDIT = 977
 SEEDS = (1, 2, 3)
 
 

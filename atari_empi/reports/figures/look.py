@@ -163,8 +163,6 @@ def short_number(value: float, _position: float | None = None) -> str:
 def logarithmic(axes: Axes) -> None:
     axes.set_yscale("log", nonpositive="mask")
     low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(
-        LogLocator(subs=(1,) if high > 300 * low else (1, 3), numticks=7)
-    )
+    axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 3), numticks=7))
     axes.yaxis.set_major_formatter(short_number)
     axes.yaxis.set_minor_locator(NullLocator())
