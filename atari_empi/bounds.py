@@ -45,9 +45,14 @@ def entropy(log_probs: Tensor) -> Tensor:
     return -(log_probs.exp() * log_probs).sum(-1)
 
 
+def taken(by_action: Tensor, actions: Tensor) -> Tensor:
+    """x(s, a) for the action taken in each state."""
+    return by_action.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
+
+
 def likelihood_ratio(old: Tensor, new: Tensor, actions: Tensor) -> Tensor:
     """r = π′(a|s) / π(a|s) for the action taken in each state."""
-    return (new - old).gather(-1, actions.unsqueeze(-1)).squeeze(-1).exp()
+    return taken(new - old, actions).exp()
 
 
 def sampled_gains(old: Tensor, new: Tensor, actions: Tensor, advantages: Tensor) -> Tensor:

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from atari_empi.algorithms.base import Context
+from atari_empi.bounds import taken
 from atari_empi.networks import ActorCritic
-from atari_empi.training.batch import Batch, Trajectories, assess, taken
+from atari_empi.training.batch import Batch, Trajectories, assess
 
 _FIELDS = [field.name for field in dataclasses.fields(Trajectories)]
 

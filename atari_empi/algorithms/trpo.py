@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from atari_empi import bounds
 from atari_empi.algorithms.base import (
@@ -72,7 +73,8 @@ class TRPO(Algorithm):
         settings = self.settings
         rows = torch.randperm(len(batch), generator=self.context.generator)
         rows = rows[: settings.fisher_samples(len(batch))].to(gradient.device)
-        with self.network.linearized():
+        # PyTorch cannot differentiate its fused attention twice.
+        with self.network.linearized(), sdpa_kernel(SDPBackend.MATH):
             log_probs = self.network.log_probs(batch.observations.index_select(0, rows))
         fisher = fisher_product(log_probs, self._parameters)
         direction, curvature = conjugate_gradient(

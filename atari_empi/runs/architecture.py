@@ -58,17 +58,20 @@ def _measure(trunk: nn.Module, name: str) -> Sizes:
     try:
         with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda x: x):
             features = trunk(frames)
-        alone = trunk(frames[:2])
+        with torch.no_grad():
+            state = [tensor.clone() for tensor in trunk.buffers()]
+            alone = trunk(frames[:2])
     except Exception as error:  # whatever the user's layers raise
         raise UserError(f"network: {name} fails on floats (n, 4, 84, 84): {error}") from error
     if not isinstance(features, Tensor) or features.dim() != 2 or len(features) != _PROBES:
         got = tuple(features.shape) if isinstance(features, Tensor) else type(features).__name__
         raise UserError(f"network: {name} must give features (n, any); for n = 3 it gave {got}")
-    if (alone - features[:2]).norm() > 1e-3 * features.norm():
+    moved = not all(map(torch.equal, state, trunk.buffers()))
+    if moved or (alone - features[:2]).norm() > 1e-3 * features.norm():
         raise UserError(
-            f"network: {name} gives the same frames different features, as BatchNorm and Dropout "
-            "do, so the policy that acted would not be the one that is trained. Use GroupNorm or "
-            "LayerNorm, or return the module in eval() mode."
+            f"network: {name} changes as it runs, or gives the same frames different features, as "
+            "BatchNorm, Dropout and spectral_norm do. The policy that acted would then not be the "
+            "one that is trained. GroupNorm and LayerNorm work."
         )
     return Sizes(features.shape[1], int(_BYTES_PER_SAVED_BYTE * sum(saved.values()) / _PROBES))
 

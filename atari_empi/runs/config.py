@@ -174,7 +174,7 @@ class _CommonSettings(Settings, extra="allow"):
 
     def defining_settings(self) -> dict[str, Any]:
         """The dotted settings that decide what the run learns, however long it goes on."""
-        watching = map(plugin_code.group_name, self.estimators)
+        watching = {*map(plugin_code.group_name, self.estimators)} & self.groups.keys()
         return flatten(self.used_settings(without=("steps", *OPERATIONAL, *watching)))
 
 

@@ -1,6 +1,7 @@
 """Settings as people write them, in flags or TOML, turned into a Config or a short message."""
 
 import functools
+import os
 import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -48,7 +49,7 @@ def dotted_settings(tables: Mapping[str, Any]) -> dict[str, Any]:
             raise _unknown(key, setting_fields())
         if name in settings:
             raise UserError(f"{spelled(name)}: it is set twice")
-        settings[name] = value
+        settings[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
     return settings
 
 
@@ -81,8 +82,12 @@ def make_config(settings: Mapping[str, Any], inherited: Mapping[str, Any] | None
     tables = nest({k: v for k, v in merged.items() if k in setting_fields() or k in own})
     for group, kind in kinds.items():
         tables[group] = _validated(kind, tables.get(group, {}), group).model_dump(mode="json")
-        if issubclass(kind, AlgorithmSettings) and tables.get("trunk") in (None, "None"):
-            tables["trunk"] = kind.default_trunk
+        if group == plugins.group_name(str(tables.get("algo"))) and tables.get("trunk") in (
+            None,
+            "None",
+        ):
+            algorithm = plugins.load(ALGORITHMS.get(tables["algo"], tables["algo"]), "algo")
+            tables["trunk"] = getattr(algorithm, "default_trunk", algorithm.Settings.default_trunk)
     config = _validated(Config, tables)
     if "game" in given:
         check_protocol_is_chosen(given["game"], merged.get("protocol"))

@@ -49,6 +49,10 @@ def load_subclass(plugin: str, setting: str, base: type) -> Any:
 def build(plugin: str, setting: str, groups: Mapping[str, Any]) -> Any:
     """Call it with its settings if it has a `Settings` class, and else with nothing."""
     make, kind = load(plugin, setting), settings_class(plugin, setting)
+    if hasattr(make, "state_dict") and not isinstance(make, type):
+        raise UserError(
+            f"{setting}: {plugin} is built already; name a function or class that builds it"
+        )
     arguments = [kind.model_validate(groups.get(group_name(plugin), {}))] if kind else []
     try:
         inspect.signature(make).bind(*arguments)
@@ -62,13 +66,24 @@ def settings_class(plugin: str, setting: str) -> type[Settings] | None:
     kind = getattr(load(plugin, setting), "Settings", None)
     if kind is not None and not (isinstance(kind, type) and issubclass(kind, Settings)):
         raise UserError(f"{setting}: {plugin}.Settings must subclass atari_empi.settings.Settings")
+    for name, field in kind.model_fields.items() if kind else ():
+        if name != name.lower() or isinstance(
+            field.get_default(call_default_factory=True), Mapping | Settings
+        ):
+            raise UserError(
+                f"{setting}: {plugin}.Settings.{name} needs a lower-case name and a plain value"
+            )
     return kind
 
 
 def sources(plugin: str) -> list[Path]:
     """The Python files of its top-level module or package, found without running them."""
     search_the_current_folder()
-    spec = importlib.util.find_spec(plugin.partition(":")[0].partition(".")[0])
+    name = plugin.partition(":")[0].partition(".")[0]
+    if name == "__main__":  # a script, or a notebook with no file at all
+        script = Path(getattr(sys.modules[name], "__file__", None) or "")
+        return [script] if script.is_file() else []
+    spec = importlib.util.find_spec(name)
     if spec and spec.submodule_search_locations:
         return sorted(f for top in spec.submodule_search_locations for f in Path(top).rglob("*.py"))
     return [Path(spec.origin)] if spec and spec.has_location and spec.origin else []

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+from pathlib import Path
 from typing import NamedTuple
 
 from atari_empi.errors import UserError
@@ -20,14 +21,21 @@ class Recovery(NamedTuple):
         newest = self.folder.checkpoint_file
         if self.saved.path != newest and newest.exists():
             # Or the next save would keep the damaged file in place of the good one.
-            names = (f"checkpoint.unusable{number or ''}.pt" for number in itertools.count())
-            newest.rename(next(p for p in map(newest.with_name, names) if not p.exists()))
+            _set_aside(newest, "unusable")
+        for steps in self.folder.snapshots():
+            if steps > self.saved.steps:
+                _set_aside(self.folder.snapshot_file(steps), "abandoned")
         for repair in self.repairs:
             repair.apply()
         if any(repair.abandoned for repair in self.repairs):
             log.info("what was logged after %s will be done again", self.saved.path.name)
         if any(repair.restores for repair in self.repairs):
             log.info("the logs were mended from %s", self.saved.path.name)
+
+
+def _set_aside(path: Path, word: str) -> None:
+    names = (path.with_suffix(f".{word}{number or ''}.pt") for number in itertools.count())
+    path.rename(next(name for name in names if not name.exists()))
 
 
 def has_checkpoint_files(folder: RunFolder) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from atari_empi.envs.games import check_protocol_is_chosen
 from atari_empi.errors import UserError
 from atari_empi.runs import plugins
 from atari_empi.runs.config import ARCHITECTURE, Config, flatten
@@ -26,11 +27,15 @@ def config_for(folder: RunFolder, settings: Mapping[str, Any], inherit: bool = T
 
     stored = folder.manifest().config
     # The schedule is fixed at the first start, so that more steps extend the same run.
-    kept = flatten(stored.used_settings()) if inherit else {"anneal_steps": stored.anneal_steps}
+    kept = {"anneal_steps": stored.anneal_steps}
+    if inherit:
+        kept = flatten(stored.used_settings())
+    elif stored.init_from:  # whose folder may have moved since
+        kept |= _architecture(stored) | _surroundings(stored)
     if stored.wandb.mode == "online":  # consent to upload is asked of each start
         kept.pop("wandb.mode", None)
     try:
-        config = make_config(given, inherited=kept) if inherit else new_config(kept | given)
+        config = make_config(given, inherited=kept)
     except UserError as error:
         raise UserError(f"cannot continue {folder.path}: {error}") from error
     require_same_run(stored, config, f"{folder.path} holds a run")
@@ -45,15 +50,24 @@ def new_config(settings: Mapping[str, Any]) -> Config:
     if given.get("init_from") in (None, "None"):
         return make_config(given)
     parent = locate(str(given["init_from"]))[0].manifest().config
-    theirs, own_group = flatten(parent.used_settings()), f"{plugins.group_name(parent.network)}."
-    fixed = {k: v for k, v in theirs.items() if k in ARCHITECTURE or k.startswith(own_group)}
-    usual = {name: theirs[name] for name in ("game", "protocol", "backend", "wrappers")}
-    if parent.trunk == "separate":
-        usual["trunk"] = parent.trunk
-    config = make_config(given, inherited=usual | fixed)
+    fixed = _architecture(parent)
+    config = make_config(given, inherited=_surroundings(parent) | fixed)
+    if "game" in given:  # the parent's protocol is no choice of this user's
+        check_protocol_is_chosen(given["game"], given.get("protocol"))
     if changes := _differences(fixed, flatten(config.used_settings())):
         raise UserError(f"init-from: its network has other settings (stored -> given):{changes}")
     return config
+
+
+def _architecture(config: Config) -> dict[str, Any]:
+    group, settings = f"{plugins.group_name(config.network)}.", flatten(config.used_settings())
+    return {k: v for k, v in settings.items() if k in ARCHITECTURE or k.startswith(group)}
+
+
+def _surroundings(config: Config) -> dict[str, Any]:
+    """What a child run keeps unless it is told otherwise. A critic keeps a trunk of its own."""
+    names = ["game", "protocol", "backend", "wrappers"] + ["trunk"] * (config.trunk == "separate")
+    return {name: getattr(config, name) for name in names}
 
 
 def require_same_run(stored: Config, given: Config, subject: str) -> None:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from atari_empi.advantages import generalized_advantages, td_errors
+from atari_empi.bounds import taken
 from atari_empi.networks import CHUNK, ActorCritic
 
 # Old steps that today's policy likes more than twice as much weigh no more for that.
@@ -92,7 +93,3 @@ def assess(
         advantages=advantages.flatten(),
         importance=importance,
     )
-
-
-def taken(log_probs: Tensor, actions: Tensor) -> Tensor:
-    return log_probs.gather(-1, actions.unsqueeze(-1)).squeeze(-1)

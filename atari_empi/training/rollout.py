@@ -53,6 +53,7 @@ class Collector:
         self._network = network
         self._generator = generator
         self._length = length
+        self._captures = capture is not None
         self._gamma = gamma
         self._gae_lambda = gae_lambda
         self._decide: Callable[..., tuple[Tensor, Tensor]] = (
@@ -73,7 +74,8 @@ class Collector:
         groups = self._groups()
         acting_seconds = 0.0
         threads = 1 if len(groups) > 1 else torch.get_num_threads()
-        with network.frozen(), torch_threads(threads):
+        # A graph outlives this block, so it must read the live weights, never prepared copies.
+        with torch.no_grad() if self._captures else network.frozen(), torch_threads(threads):
             for step in range(self._length):
                 for group in groups:
                     if step:

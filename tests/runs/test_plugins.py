@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import sys
+import types
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -12,6 +13,7 @@ import torch
 
 from atari_empi import RunFolder, UserError, evaluate, load_policy, train
 from atari_empi.cli import main
+from atari_empi.runs.parsing import make_config
 from tests.helpers import as_flags, record_of, run_command, tiny
 
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text()
@@ -67,6 +69,32 @@ class Unsavable(Counter):
 class Clash(Estimator):
     def estimate(self, iteration):
         return {"policy/tv": 0}
+
+class Gamma(Estimator):
+    pass
+
+class Apart(PPO):
+    default_trunk = "separate"
+
+class Capital(Estimator):
+    class Settings(Settings):
+        K: int = 3
+
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.patches = nn.Conv2d(4, 8, 21, 21)
+        self.layer = nn.TransformerEncoderLayer(8, 2, 8, dropout=0, batch_first=True)
+
+    def forward(self, frames):
+        self.last = self.layer(self.patches(frames).flatten(2).mT)
+        return self.last.flatten(1)
+
+built = nn.Flatten()
+
+def spectral():
+    layer = nn.utils.parametrizations.spectral_norm(nn.Conv2d(4, 32, 8, 8))
+    return nn.Sequential(layer, nn.Flatten())
 
 def batch_norm():
     return nn.Sequential(nn.BatchNorm2d(4), nn.Flatten())
@@ -163,6 +191,22 @@ def test_a_network_with_settings_and_frozen_and_unused_layers_trains_under_a_trp
     assert load_policy("run").head.in_features == 5
 
 
+def test_attention_that_keeps_its_activations_trains_under_trpo():
+    run = train("run", **tiny(algo="trpo", network="extras:Attention", steps=64))
+    assert run.last_metrics()["policy/tv"] > 0
+
+
+def test_an_algorithm_chooses_its_trunk_and_an_estimators_name_hides_no_setting():
+    config = make_config({"algo": "extras:Apart", "estimators": "extras:Gamma"})
+    assert (config.trunk, config.defining_settings()["gamma"]) == ("separate", 0.99)
+
+
+def test_a_script_can_name_its_own_code(monkeypatch):
+    monkeypatch.setitem(sys.modules, "__main__", script := types.ModuleType("__main__"))
+    script.flat = torch.nn.Flatten
+    assert train("run", **tiny(network="__main__:flat", steps=64)).status().state == "finished"
+
+
 def test_a_run_is_read_without_its_code():
     plugins = {
         "algo": "my_algorithm:KLPO",
@@ -199,6 +243,9 @@ def test_an_edit_to_a_wrapper_is_reported_and_recorded(caplog):
         ({"algo": "my_algorithm:KLPO"}, "klpo.minibatch-size"),
         ({"epmi.scale": 1}, "did you mean 'empi.scale'"),
         ({"network": "extras:batch_norm"}, "BatchNorm"),
+        ({"network": "extras:spectral"}, "spectral_norm"),
+        ({"network": "extras:built"}, "built already"),
+        ({"estimators": "extras:Capital"}, "lower-case"),
         ({"network": "extras:dropout"}, "Dropout"),
         ({"network": "extras:maps"}, r"gave \(3, 4, 82, 82\)"),
         ({"network": "extras:rgb"}, "fails on floats"),

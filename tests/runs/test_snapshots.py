@@ -1,7 +1,10 @@
+import shutil
+
 import pytest
 import torch
 
-from atari_empi import UserError, load_policy, train
+from atari_empi import RunFolder, UserError, load_policy, train
+from atari_empi.runs import restart
 from atari_empi.runs.weights import load_weights
 from tests.helpers import sprite_frames, tiny
 
@@ -59,11 +62,29 @@ def test_a_new_run_starts_from_a_snapshot_under_another_algorithm(parent, tmp_pa
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        ({"game": "ALE/Pong-v5"}, "protocol"),
         ({"network": "nature"}, "network: small -> nature"),
         ({"game": "breakout"}, "number of actions"),
     ],
 )
 def test_a_parent_that_does_not_fit_is_refused(parent, tmp_path, change, message):
     with pytest.raises(UserError, match=message):
-        train(tmp_path / "run", **tiny(center_frames=True, init_from=str(parent.path), **change))
+        train(tmp_path / "run", **tiny(center_frames=True, init_from=parent.path, **change))
     assert not (tmp_path / "run").exists()
+
+
+def test_a_child_continues_after_its_parent_has_gone(parent, tmp_path):
+    moved = shutil.copytree(parent.path, tmp_path / "parent")
+    settings = tiny(steps=64, init_from=moved, center_frames=True)
+    child = train(tmp_path / "child", **settings)
+    shutil.rmtree(moved)
+    config = restart.config_for(child, settings, inherit=False)
+    assert config.used_settings() == child.manifest().config.used_settings()
+
+
+def test_snapshots_of_an_abandoned_stretch_are_kept_and_name_nothing(parent, tmp_path):
+    run = RunFolder(shutil.copytree(parent.path, tmp_path / "run"))
+    run.checkpoint_file.unlink()
+    train(run.path, steps=128)
+    assert run.snapshots() == [128]
+    assert len(list(run.path.glob("snapshots/*.abandoned.pt"))) == 3

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from atari_empi.advantages import generalized_advantages
 from atari_empi.envs.interface import Step
@@ -115,3 +116,26 @@ def test_acting_in_two_halves_gives_the_same_batch():
     assert whole.observations.equal(halves.observations)
     assert whole.actions.equal(halves.actions)
     torch.testing.assert_close(whole.advantages, halves.advantages)
+
+
+def test_a_captured_acting_step_follows_later_weights():
+    """A trace, like a CUDA graph, replays the operations on the tensors that it first saw."""
+    traces = []
+
+    def capture(function):
+        def replay(*inputs):
+            if not traces:
+                function(*inputs)
+                traces.append(make_fx(lambda frames, noise: function(frames, noise))(*inputs))
+            return traces[0](*inputs)
+
+        return replay
+
+    network, envs = pixel_network(actions=2), [BrightHalf(0)]
+    options = {"length": 2, "gamma": 0.9, "gae_lambda": 0.9, "capture": capture}
+    rollouts = Collector(envs, network, torch.Generator(), **options)
+    rollouts.collect()
+    for parameter in network.parameters():
+        parameter.data.mul_(2)
+    batch = rollouts.collect().batch
+    torch.testing.assert_close(batch.values, network(batch.observations)[1])
