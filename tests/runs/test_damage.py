@@ -72,7 +72,7 @@ def refused(call):
 def test_each_command_is_right_or_refuses_and_nothing_intact_is_lost(
     harms, trained, longer, copy, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **__: path.touch())
+    monkeypatch.setattr("atari_empi.reports.plotting.rendered", lambda figure: [b"", b""])
     chance, frames = random.Random(str(harms)), sprite_frames(1)
     for name, harm in harms:
         HARMS[harm](copy.path / name, chance)
