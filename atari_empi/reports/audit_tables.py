@@ -85,9 +85,10 @@ def harm(groups: list[Audited]) -> Table:
         by_chance = audits.FALSE_ALARM_RATE * len(group.updates)
         rows.append((*group.keys, *_percent(share), *loss, clear, by_chance))
     caption = (
-        "The share of updates that did harm and their mean loss, if true gains are normal, with "
-        "95% intervals; blank where the data cannot tell. Clear losses are audits whose whole "
-        "interval is below zero; harmless updates would show at most the number under By chance. "
+        "The share of updates that did harm and their mean loss, if each game's true gains are "
+        "normal, with 95% intervals; blank where the data cannot tell, or refute that. Clear "
+        "losses are audits whose whole interval is below zero; harmless updates would show at most "
+        "the number under By chance. "
         f"{_UNIT}"
     )
     columns = (*_named("Harmful %"), *_named("Loss"), "Clear losses", "By chance")
@@ -136,14 +137,17 @@ def verdict(group: Audited) -> str:
         f"{group.agent.label}, over {len(group.updates):,} audit(s) on {group.games}: an update "
         f"gained {spoken(audits.mean_gain(group.updates))} on average."
     )
+    limits = f"{share.low:.0%} to {share.high:.0%}"
     if not np.isnan(share.value):
-        harmful = "{:.0%} ({:.0%} to {:.0%})".format(*share)
+        harmful = f"{share.value:.0%} ({limits}) of updates did harm"
         size = f"losing {spoken(loss)} each on average"
-        return f"{opening} If true gains are normal, {harmful} of updates did harm, {size}."
-    why = (
-        "There are too few audits with a standard error"
-        if np.isnan(audits.spread(group.updates).high)
-        else "The audits vary no more than their own noise explains"
-    )
-    most = f" If true gains are normal, it is at most {share.high:.0%}." * bool(share.high < 0.5)
-    return f"{opening} {why}, so the data cannot tell what share of updates did harm.{most}"
+        return f"{opening} If each game's true gains are normal, {harmful}, {size}."
+    lowest_spread = np.min([audits.spread(each).low for each in audits.by_game(group.updates)])
+    if np.isnan(lowest_spread):
+        why = f"It takes {audits.FEWEST_FOR_A_SPREAD} audits with a standard error in each game"
+    elif lowest_spread == 0:
+        why = "In at least one game the audits vary no more than their own noise explains"
+    else:
+        why = "The true gains are far from normal"
+    only = f"only limits to it: {limits}"
+    return f"{opening} {why}, so the data cannot tell the share of harmful updates, {only}."

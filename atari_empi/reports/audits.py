@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import stats
 
 from atari_empi.reports.history import Run
-from atari_empi.reports.intervals import Interval, mean_interval, t_factor
+from atari_empi.reports.intervals import Interval, mean_interval, share_interval, t_factor
 
 HEADLINE = "bound/degradation_95"
 HELLINGER = "bound/hellinger_worst_case"
@@ -32,7 +32,8 @@ def audited_updates(runs: Iterable[tuple[Run, int]]) -> pd.DataFrame:
         rows = dict.fromkeys(("steps", HELLINGER, PAPER), later - 1)
         rows |= dict.fromkeys(("audit/gain", "audit/gain_se", HEADLINE), later)
         columns = {key: run.until(key, steps)[at].astype(float) for key, at in rows.items()}
-        frames.append(pd.DataFrame(columns | {"run": run.name, "freedom": run.own_config.envs - 1}))
+        about = {"run": run.name, "game": run.game, "freedom": run.own_config.envs - 1}
+        frames.append(pd.DataFrame(columns | about))
     names = {"audit/gain": "gain", "audit/gain_se": "error"}
     return pd.concat(frames, ignore_index=True).rename(columns=names)
 
@@ -57,18 +58,41 @@ def spread(audits: pd.DataFrame) -> Interval:
 
 
 class Harm(NamedTuple):
-    """If the true gains are normal. A value is NaN where the data cannot tell it."""
+    """A value is NaN where the data cannot tell it."""
 
     share: Interval
     mean_loss: Interval
     """Of a harmful update."""
 
 
+def by_game(audits: pd.DataFrame) -> list[pd.DataFrame]:
+    return [each for _, each in audits.groupby("game")]
+
+
 def harm(audits: pd.DataFrame) -> Harm:
+    """If each game's true gains are normal; or, where the audits refute that, limits alone.
+
+    Games differ so much in scale that one normal law for them all would invent losses.
+    """
+    games = by_game(audits)
+    shares, losses = np.array([*map(_harm_if_normal, games)]).swapaxes(0, 1)
+    weights = np.array([*map(len, games)]) / len(audits)
+    share, (least, most) = Interval(*weights @ shares), _harm_under_any_law(audits)
+    if np.fmax(share.value, share.low) > most or np.fmin(share.value, share.high) < least:
+        return Harm(Interval(np.nan, least, most), _UNKNOWN)
+    harmful = weights * shares[:, 0].clip(min=np.finfo(float).tiny)
+    loss = np.average(losses[:, 0], weights=harmful)
+    return Harm(
+        Interval(share.value, max(share.low, least), min(share.high, most)),
+        Interval(loss, losses[:, 1].min(), losses[:, 2].max()),
+    )
+
+
+def _harm_if_normal(audits: pd.DataFrame) -> Harm:
     """Each interval spans what those of the mean and the spread allow."""
     deviation = spread(audits)
     if not deviation.high > 0:
-        return Harm(_UNKNOWN, _UNKNOWN)
+        return Harm(Interval(np.nan, 0, 1), _UNKNOWN)
     means, deviations = np.meshgrid(mean_gain(audits), np.maximum(deviation, 1e-3 * deviation.high))
     z = means / deviations
     share = stats.norm.cdf(-z)
@@ -76,6 +100,18 @@ def harm(audits: pd.DataFrame) -> Harm:
     loss[np.equal(deviation, 0)] = (-means[0]).clip(min=0)
     told = deviation.low > 0
     return Harm(*(Interval(x[0, 0] if told else np.nan, x.min(), x.max()) for x in (share, loss)))
+
+
+def _harm_under_any_law(audits: pd.DataFrame) -> tuple[float, float]:
+    """Limits to the harmful share.
+
+    A harmless update seldom shows a clear loss. A harmful one's audit is negative half the time
+    or more.
+    """
+    clear = share_interval(clearly_below(audits, 0).sum(), len(audits))
+    negative = share_interval((audits["gain"] < 0).sum(), len(audits))
+    least = (clear.low - FALSE_ALARM_RATE) / (1 - FALSE_ALARM_RATE)
+    return max(0.0, least), min(1.0, 2 * negative.high)
 
 
 def clearly_below(audits: pd.DataFrame, level: float | pd.Series) -> pd.Series:
@@ -96,7 +132,7 @@ class Held(NamedTuple):
     at_face_value: float
     """The share of audits that lost no more than the rung."""
     within_noise: Interval
-    """The share that did not clearly lose more, with Clopper and Pearson's interval."""
+    """The share that did not clearly lose more."""
 
 
 def held(audits: pd.DataFrame, rung: str) -> Held:
@@ -104,7 +140,5 @@ def held(audits: pd.DataFrame, rung: str) -> Held:
     if judged.empty:
         return Held(0, 0, np.nan, _UNKNOWN)
     count, failed = len(judged), int(clearly_below(judged, -judged[rung]).sum())
-    low = stats.beta.ppf(0.025, count - failed, failed + 1) if failed < count else 0.0
-    high = stats.beta.isf(0.025, count - failed + 1, failed) if failed else 1.0
     at_face_value = float((judged["gain"] >= -judged[rung]).mean())
-    return Held(count, failed, at_face_value, Interval(1 - failed / count, low, high))
+    return Held(count, failed, at_face_value, share_interval(count - failed, count))

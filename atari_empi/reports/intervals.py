@@ -31,3 +31,10 @@ def mean_interval(samples: ArrayLike) -> Interval:
     values = np.asarray(samples, dtype=float)
     mean, reach = float(values.mean()), float(t_half_width(values))
     return Interval(mean, mean - reach, mean + reach)
+
+
+def share_interval(hits: int, count: int) -> Interval:
+    """Clopper and Pearson's."""
+    low = stats.beta.ppf(0.025, hits, count - hits + 1) if hits else 0.0
+    high = stats.beta.isf(0.025, hits + 1, count - hits) if hits < count else 1.0
+    return Interval(hits / count, low, high)

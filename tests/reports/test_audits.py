@@ -13,12 +13,12 @@ from tests.reports.records import rows_of, write_run
 ENVS = 8
 
 
-def audits_of(true_gains, noise, random):
+def audits_of(true_gains, noise, random, game="pong"):
     """Each is the mean of its envs, and some are much noisier than others."""
     sizes = noise * random.lognormal(0, 0.3, (len(true_gains), 1)) * np.sqrt(ENVS)
     envs = true_gains[:, None] + sizes * random.normal(size=(len(true_gains), ENVS))
     errors = envs.std(1, ddof=1) / np.sqrt(ENVS)
-    return pd.DataFrame({"gain": envs.mean(1), "error": errors, "freedom": ENVS - 1})
+    return pd.DataFrame({"gain": envs.mean(1), "error": errors, "freedom": ENVS - 1, "game": game})
 
 
 def covers(interval, truth):
@@ -61,6 +61,47 @@ def test_noise_alone_is_not_taken_for_harm():
     assert clear == pytest.approx(audits.FALSE_ALARM_RATE, abs=0.005)
     assert "cannot tell" in verdict(trials[0])
     assert "cannot tell" in verdict(audits_of(np.array([-9.0, 9]), 1, random))
+
+
+def test_games_of_unlike_scale_invent_no_harm_and_each_counts_by_its_audits():
+    random = np.random.default_rng(0)
+
+    def games(*laws):
+        parts = [
+            audits_of(random.normal(mean, spread, count), spread / 2, random, game)
+            for game, (mean, spread, count) in enumerate(laws)
+        ]
+        return pd.concat(parts, ignore_index=True)
+
+    assert audits.harm(games((0.01, 0.002, 90), (1, 0.2, 30))).share.high < 0.01
+    share, loss = audits.harm(games((0.01, 0.01, 3000), (0, 1, 1000)))
+    truth = 0.75 * stats.norm.cdf(-1) + 0.25 * 0.5
+    assert covers(share, truth)
+    assert share.value == pytest.approx(truth, abs=0.02)
+    assert loss.value == pytest.approx(0.25 * stats.norm.pdf(0) / truth, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "gains",
+    [
+        np.random.default_rng(0).lognormal(0, 1.2, 200),
+        np.where(np.arange(200) % 50, 1.0, -30.0),
+        np.where(np.arange(200) % 10, -1.0, 30.0),
+    ],
+    ids=["skewed", "rare disasters", "rare leaps"],
+)
+def test_gains_that_are_far_from_normal_get_limits_that_hold(gains):
+    updates = audits_of(gains, 0.02, np.random.default_rng(1))
+    share, _ = audits.harm(updates)
+    assert np.isnan(share.value)
+    assert covers(share, np.mean(gains < 0))
+    assert share.high - share.low < 0.2
+    assert "far from normal" in verdict(updates)
+
+
+def test_a_few_clear_losses_are_enough_to_show_harm():
+    updates = audits_of(np.full(4, -3.0), 0.1, np.random.default_rng(0))
+    assert "38% to 100%" in verdict(updates)
 
 
 def test_a_rung_fails_as_often_as_it_truly_does():
