@@ -49,6 +49,8 @@ def run_report(arguments: argparse.Namespace) -> int:
     for remark in result.remarks:
         if remark.state == "not read":
             log.warning("%s was not read: %s", remark.run, remark.detail)
+        elif remark.state == "different code":
+            log.warning("different code in %s: %s", remark.run, remark.detail)
     if states := Counter(remark.state for remark in result.remarks):
         counts = ", ".join(f"{count} {state}" for state, count in states.items())
         print(f"The report begins with the runs to know about ({counts}).")

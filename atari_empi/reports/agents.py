@@ -68,13 +68,20 @@ def _labels(runs: Sequence[Run]) -> dict[Run, str]:
 
 
 def _apart_by_code(labels: dict[Run, str], remarks: list[Remark]) -> dict[Run, str]:
-    """Split each agent whose seeds on some game ran different code."""
+    """Split each agent whose seeds on some game ran different code.
+
+    A sweep's code changes only by --update-code, which says that it is still one experiment.
+    """
+    code = {}
+    for runs in group(labels, lambda run: (labels[run], run.sweep or run)).values():
+        digests = {digest for run in runs for digest in run.code.split("+")}
+        code |= dict.fromkeys(runs, "+".join(sorted(digests)))
     seeds = group(labels, lambda run: (labels[run], run.game))
-    mixed = {label for (label, _), runs in seeds.items() if len({run.code for run in runs}) > 1}
+    mixed = {label for (label, _), runs in seeds.items() if len({code[run] for run in runs}) > 1}
     advice = "its seeds are shown apart; to pool them, put pool-code = true in a --style file"
     remarks.extend(Remark(label, "different code", advice) for label in mixed)
     return {
-        run: f"{label} code={run.code}" if label in mixed else label
+        run: f"{label} code={code[run]}" if label in mixed else label
         for run, label in labels.items()
     }
 

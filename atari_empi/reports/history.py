@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +48,8 @@ class Run:
     """None for another codebase's run."""
     code: str = ""
     """The source digests that it ran, in order."""
+    sweep: Path | None = None
+    """The sweep whose copies of the code it ran."""
     precisions: tuple[str, ...] = ()
     """In order of first use: `auto` follows the hardware, which a resumed run may change."""
 

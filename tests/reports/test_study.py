@@ -164,6 +164,25 @@ def test_seeds_that_ran_different_code_are_pooled_only_on_request(tmp_path):
     assert [remark.state for remark in remarks] == ["different code"]
 
 
+def test_a_sweep_that_was_handed_a_fix_stays_one_agent_and_a_stranger_stays_apart(tmp_path):
+    sweep = SweepFolder(tmp_path)
+    (sweep.code / "2").mkdir(parents=True)
+    for seed, codes in enumerate([["old"], ["old", "new"], ["new"]], 1):
+        folder = write_run(tmp_path / str(seed), seed, seed=seed)
+        launches = [{"source_digest": code} for code in codes]
+        folder.write_manifest(folder.manifest()._replace(launches=launches))
+        sweep.write_plan({str(seed): {"seed": seed, "steps": 4096}})
+    (study,), remarks = load_studies(tmp_path)
+    assert scores(*study.comparisons) == {"EMPI": [4, 8, 12]}
+    assert [remark.state for remark in remarks] == ["different code"]
+
+    write_run(tmp_path / "by hand", 4, seed=4, code="other")
+    assert scores(*load_studies(tmp_path)[0][0].comparisons) == {
+        "EMPI code=new+old": [4, 8, 12],
+        "EMPI code=other": [16],
+    }
+
+
 def test_plug_ins_follow_the_built_in_agents_and_namesakes_stay_apart(tmp_path):
     write_run(tmp_path / "run", 1, algo="ppo")
     ((run,),) = load_studies(tmp_path)[0][0].comparisons[0].runs.values()

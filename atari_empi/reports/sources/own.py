@@ -20,6 +20,7 @@ from atari_empi.play.saved_games import read_evaluations
 from atari_empi.reports.history import Remark, Run
 from atari_empi.runs import hardware
 from atari_empi.runs.folder import RunFolder
+from atari_empi.sweeps.folder import SweepFolder
 from atari_empi.sweeps.standings import Standing
 
 # About two seconds of reading.
@@ -82,7 +83,8 @@ def _load(standing: Standing, keys: Sequence[str] | None) -> Run:
     folder = standing.folder
     metrics, games = _read_logs(folder, keys)
     manifest, steps = folder.manifest(), int(metrics["steps"].iloc[-1])
-    config = manifest.config
+    config, sweep = manifest.config, SweepFolder(folder.path.resolve().parent)
+    frozen = sweep.settings_file(folder.path.resolve().name).exists() and sweep.newest_copy()
 
     def over_launches(key: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(launch.get(key, "unknown") for launch in manifest.launches))
@@ -100,6 +102,7 @@ def _load(standing: Standing, keys: Sequence[str] | None) -> Run:
         settings=config.defining_settings(),
         config=config,
         code="+".join(digest[:7] for digest in over_launches("source_digest")),
+        sweep=sweep.path if frozen else None,
         precisions=over_launches("precision"),
     )
 
