@@ -50,6 +50,14 @@ def test_monitor_files_are_merged_in_time_and_their_frames_become_steps(tmp_path
     assert [(row["Steps"], row["Score"]) for row in ends] == [(10_000, 950.5)] * 2
 
 
+def test_a_number_in_a_monitors_folder_is_a_setting_unless_it_counts_runs(tmp_path):
+    for name in ("epochs_4", "epochs_8", "a2c/1", "a2c/2", "PPO_1", "PPO_2"):
+        write_monitors(tmp_path / name)
+    (study,), _ = load_studies(tmp_path)
+    labels = [agent.label for agent in study.agents]
+    assert labels == ["SB3 A2C", "SB3 EPOCHS 4", "SB3 EPOCHS 8", "SB3 PPO"]
+
+
 def test_the_message_says_what_to_add_and_adding_it_is_enough(tmp_path):
     write_monitors(tmp_path / "theirs", "ALE/Pong-v5", ["monitor.csv"])
     facts = {"path": "theirs"}

@@ -12,7 +12,6 @@ from atari_empi.reports.sources import cleanrl, own, sb3, spreadsheet
 from atari_empi.reports.sources.foreign import Log, Reader, facts_about
 from atari_empi.reports.style import ScoreKind, Style
 from atari_empi.runs import files
-from atari_empi.sweeps.folder import SweepFolder
 from atari_empi.sweeps.standings import read_standings
 
 Roots = Path | str | Sequence[Path | str]
@@ -82,8 +81,6 @@ def _foreign_logs(root: Path) -> Iterator[tuple[Path, list[Path], Reader]]:
     """Each log's own path, its files and what reads them."""
     folders = [(root.parent, {root.name})] if root.is_file() else files.walk(root)
     for folder, names in folders:
-        if SweepFolder(root).code.name in folder.parts:  # the package's own data
-            continue
         ours = out_folder.receipt(folder.parent) if folder.name == "tables" else {}
         paths = [folder / name for name in sorted(names) if f"tables/{name}" not in ours]
         monitors = [path for path in paths if path.name.endswith("monitor.csv")]

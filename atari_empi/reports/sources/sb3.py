@@ -14,6 +14,7 @@ from atari_empi.reports.history import Remark, Run
 from atari_empi.reports.sources.foreign import Log
 
 _SEED = r"seed[-_= ]?(\d+)"
+_NUMBERED = "run|trial|a2c|dqn|ppo|trpo"
 
 
 def _monitor(path: Path) -> pd.DataFrame:
@@ -32,8 +33,9 @@ def _monitor(path: Path) -> pd.DataFrame:
 def _label(log: Log, env_id: str, game: str) -> str:
     """The files do not name the algorithm. Folders that differ only in game and seed are one."""
     says_nothing = rf"{re.escape(env_id)}|{game.replace('_', '.?')}|{_SEED}|sb3|monitor\.csv"
-    # RL Baselines3 Zoo numbers its runs at the end, as in ppo/PongNoFrameskip-v4_1.
-    name = re.sub(r"(^|[_/])\d+$", "", str(log.within))
+    # The number in ppo/PongNoFrameskip-v4_1 or PPO_2 counts runs, and that in epochs_4 does not.
+    counted = rf"(?i)(^|/|(?:{says_nothing}|{_NUMBERED})_)\d+$"
+    name = re.sub(counted, r"\1", str(log.within))
     words = re.sub(rf"(?i){says_nothing}|[/_]|(?<!\de)-", " ", name).split()
     return " ".join(["SB3", *words]).upper().encode(errors="replace").decode()
 
