@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from atari_empi.play.policy import SavedPolicy
 from atari_empi.play.saved_games import Conditions, SavedGame
 from atari_empi.reports.intervals import Interval, mean_interval
 from atari_empi.reports.published import has_human_score, human_normalised
+from atari_empi.runs import plugins
 from atari_empi.runs.assembly import make_emulator
 from atari_empi.runs.config import Config
 from atari_empi.settings import read_count
@@ -96,15 +97,32 @@ def playing_rules(config: Config, protocol: str | None, max_frames: int) -> Rule
     )
 
 
-def _digest(policy: SavedPolicy) -> str:
+def _edited_plugins(policy: SavedPolicy) -> dict[str, str]:
+    """Today's digest of each plug-in that takes part in play and has changed since training."""
+    config, launches = policy.config, policy.folder.manifest().launches
+    trained = launches[-1].get("plugins", {}) if launches else {}
+    playing = [name for name in (config.network, *config.wrappers) if name in trained]
+    today = {name: plugins.digest(plugins.sources(name)) for name in playing}
+    return {name: digest for name, digest in today.items() if digest != trained[name]}
+
+
+def _digest(policy: SavedPolicy, code: Iterable[str]) -> str:
     tensors = policy.network.state_dict().values()
     data = b"".join(each.cpu().flatten().view(torch.uint8).numpy().tobytes() for each in tensors)
-    return hashlib.sha256(data).hexdigest()[:12]
+    return hashlib.sha256(data + "".join(code).encode()).hexdigest()[:12]
 
 
 def _games(policy: SavedPolicy, conditions: Conditions, seeds: Sequence[int]) -> Iterator[Game]:
     """Those that are saved already, and the rest as they are played and saved."""
-    config, folder, weights = policy.config, policy.folder, _digest(policy)
+    config, folder, edited = policy.config, policy.folder, _edited_plugins(policy)
+    if edited:
+        log.warning(
+            "%s has changed since %s trained, and plays as it is today. For a sweep's own code, "
+            "run `python SWEEP/frozen-code evaluate`.",
+            ", ".join(edited),
+            folder.path,
+        )
+    weights = _digest(policy, edited.values())
     rules = playing_rules(config, conditions.protocol, conditions.max_frames)
     saved = {
         game.seed: Game(game.score, game.length, game.truncated)

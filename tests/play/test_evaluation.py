@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import torch
 
-from atari_empi import RunFolder, UserError, evaluate
+from atari_empi import RunFolder, UserError, evaluate, train
 from atari_empi.envs.atari import AtariEnv
 from atari_empi.envs.interface import Game, Step
 from atari_empi.envs.seeds import MAX_RUN_SEED, training_seeds
 from atari_empi.play.evaluation import game_seed, play, playing_rules
 from atari_empi.play.saved_games import evaluations_file, read_evaluations
 from atari_empi.play.video import record_video
+from tests.helpers import tiny
 
 
 class Counting:
@@ -50,6 +51,27 @@ def only_noop(run, actions):
         }
     )
     torch.save(state, run.checkpoint_file)
+
+
+def test_games_played_with_an_edited_network_never_pass_for_the_trained_ones(
+    tmp_path, monkeypatch, caplog
+):
+    code = "from torch import nn\ndef net(): return nn.Sequential(nn.AvgPool2d(21), nn.Flatten())\n"
+    (file := tmp_path / "pooling.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    run = train(tmp_path / "run", **tiny(steps=64, network="pooling:net"))
+
+    def saved_as():
+        caplog.clear()
+        evaluate(run.path, 1, max_frames=100)
+        return read_evaluations(run)[0].weights, "pooling:net has changed" in caplog.text
+
+    trained, warned = saved_as()
+    file.write_text(code.replace("Avg", "Max"))
+    edited, warned_of_the_edit = saved_as()
+    assert (warned, warned_of_the_edit, edited == trained) == (False, True, False)
+    file.write_text(code)
+    assert saved_as() == (trained, False)
 
 
 def test_short_games_are_not_favoured_even_if_play_stops_early():
