@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from atari_empi.cli import flags, init, report, sweep, tracking, train, verify
+from atari_empi.cli import evaluate, flags, init, report, sweep, tracking, train, verify
 from atari_empi.errors import UserError
 from atari_empi.runs.parsing import dotted_settings, spelled
 
@@ -18,7 +18,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('atari-empi')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command")
-    for module in (init, train, verify, sweep, report, tracking):
+    for module in (init, train, verify, sweep, evaluate, report, tracking):
         module.add_commands(commands)
 
     split = words.index("--") if "--" in words else len(words)

@@ -5,15 +5,12 @@ import logging
 from collections import Counter
 from typing import Any
 
-from atari_empi.cli import evaluate
 from atari_empi.cli.flags import path, whole_number
 
 log = logging.getLogger(__name__)
 
 
 def add_commands(commands: Any) -> None:
-    evaluate.add_commands(commands)
-
     parser = commands.add_parser("report", help="turn trees of runs into figures and tables")
     add = parser.add_argument
     add(

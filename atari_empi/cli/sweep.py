@@ -20,7 +20,7 @@ from atari_empi.runs.stopping import EXIT_STOPPED, StopRequest
 from atari_empi.runs.toml import read_toml
 from atari_empi.sweeps import runner, slurm
 from atari_empi.sweeps.backlog import Backlog, code_to_freeze, config_of, find_backlog, planned
-from atari_empi.sweeps.estimate import REFERENCE_STEPS_PER_SECOND, estimate
+from atari_empi.sweeps.cost import REFERENCE_STEPS_PER_SECOND, rough_cost
 from atari_empi.sweeps.experiment import Experiment, load_experiment
 from atari_empi.sweeps.folder import SweepFolder
 from atari_empi.sweeps.job_options import job_options
@@ -88,7 +88,7 @@ def _tally(states: Iterable[str]) -> str:
 
 def _cost(sweep: SweepFolder, backlog: Backlog) -> str:
     standings = read_standings(sweep.path) if any(sweep.planned.glob("*.toml")) else []
-    hours, measured, disk_bytes = estimate(backlog.to_train, standings)
+    hours, measured, disk_bytes = rough_cost(backlog.to_train, standings)
     own = "the speed of this sweep's runs so far"
     assumed = f"{REFERENCE_STEPS_PER_SECOND} steps/s, as measured for the defaults on two CPU cores"
     basis = " or else ".join([own] * (measured > 0) + [assumed] * (measured < len(hours)))

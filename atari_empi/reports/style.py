@@ -13,7 +13,7 @@ from atari_empi.runs.parsing import describe, spelled
 from atari_empi.runs.toml import read_toml
 from atari_empi.settings import Count, Settings, Words
 
-Game = Annotated[str, AfterValidator(canonical_game)]
+GameName = Annotated[str, AfterValidator(canonical_game)]
 Label = Annotated[str, Field(min_length=1, max_length=120)]
 ScoreKind = Literal["training", "evaluation"]
 
@@ -28,7 +28,7 @@ class LogFacts(Settings):
     path: str = "*"
     """A name as the report gives it, or a folder above it; * matches anything."""
     algorithm: Label | None = None
-    game: Game | None = None
+    game: GameName | None = None
     seed: int | None = None
     protocol: Literal["classic", "sticky"] | None = None
     unit: Literal["steps", "frames"] | None = None
@@ -47,7 +47,7 @@ class Style(Settings):
     """Of the page's text, in inches."""
     smoothing: Count = WINDOW
     """The games behind each point of a learning curve."""
-    targets: dict[Game, float] = Field(default_factory=dict)
+    targets: dict[GameName, float] = Field(default_factory=dict)
     """The score to reach in each game."""
     pool_code: bool = False
     """Whether seeds that ran different code are one agent."""

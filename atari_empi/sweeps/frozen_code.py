@@ -11,8 +11,8 @@ from pathlib import Path
 
 from atari_empi.errors import UserError
 from atari_empi.runs import files, provenance
+from atari_empi.sweeps.code_files import source_files, top_module
 from atari_empi.sweeps.folder import SweepFolder
-from atari_empi.sweeps.sources import source_files, top_module
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 from atari_empi import train
 from atari_empi.cli import commands, flags, main
 from atari_empi.runs.parsing import make_config
-from atari_empi.sweeps.estimate import estimate
+from atari_empi.sweeps.cost import rough_cost
 from atari_empi.sweeps.standings import read_standings
 from tests.helpers import tiny
 
@@ -60,7 +60,7 @@ def test_hours_go_by_the_sweeps_own_runs(trained, tmp_path):
     last = trained.last_metrics() | {"time/elapsed": 3600}
     (tmp_path / "begun/metrics.jsonl").write_text(json.dumps(last) + "\n")
     to_train = dict.fromkeys(["begun", "new"], make_config(tiny(steps=1920)))
-    hours, measured, _ = estimate(to_train, read_standings(tmp_path))
+    hours, measured, _ = rough_cost(to_train, read_standings(tmp_path))
     assert (hours, measured) == (pytest.approx([2, 3]), 2)
 
 
@@ -69,4 +69,4 @@ def test_the_disk_estimate_is_near_a_real_folder(algo, tmp_path):
     settings = tiny(algo=algo, keep_every=64, checkpoint_every=1e-9)
     train(tmp_path, **settings)
     real = sum(file.stat().st_size for file in tmp_path.rglob("*.*"))
-    assert real <= estimate({"run": make_config(settings)}, []).disk_bytes < 1.4 * real
+    assert real <= rough_cost({"run": make_config(settings)}, []).disk_bytes < 1.4 * real

@@ -16,7 +16,7 @@ _RECORD_BYTES, _WANDB_BYTES = 1020, 2480
 _MOST_ACTIONS = 18
 
 
-class Estimate(NamedTuple):
+class Cost(NamedTuple):
     hours: list[float]
     """What each run has left."""
     measured: int
@@ -24,7 +24,7 @@ class Estimate(NamedTuple):
     disk_bytes: int
 
 
-def estimate(to_train: Mapping[str, Config], standings: Iterable[Standing]) -> Estimate:
+def rough_cost(to_train: Mapping[str, Config], standings: Iterable[Standing]) -> Cost:
     speeds, saved = defaultdict(list), {}
     for run in standings:
         if run.config and run.steps and run.state != "damaged":
@@ -39,7 +39,7 @@ def estimate(to_train: Mapping[str, Config], standings: Iterable[Standing]) -> E
         hours.append(max(0, config.steps - saved.get(name, 0)) / speed / 3600)
         measured += bool(alike)
         disk_bytes += _disk_bytes(config, weight_bytes)
-    return Estimate(hours, measured, disk_bytes)
+    return Cost(hours, measured, disk_bytes)
 
 
 def _disk_bytes(config: Config, known: dict[str, int]) -> int:
