@@ -12,6 +12,22 @@ def wrap(env):
     return env
 """
 
+ALGORITHM_AND_NETWORK = """
+import torch
+from atari_empi.algorithms.ppo import PPO
+
+def pooled():
+    return torch.nn.Sequential(torch.nn.AvgPool2d(21), torch.nn.Flatten())
+
+class Mine(PPO):
+    class Settings(PPO.Settings):
+        weight: float = 1.0
+
+    def extra_losses(self, outputs, *columns):
+        features = self.network.heads["policy"].in_features
+        return {"features": torch.tensor(self.settings.weight * features)}
+"""
+
 
 def checkout_in(folder):
     return shutil.copytree(Path(atari_empi.__file__).parent, folder / "atari_empi")

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from atari_empi import RunFolder, train
+from atari_empi import RunFolder, load_results, train
 from tests.helpers import COMMAND, as_toml, record_of, steps_of, tiny, wait_until
 from tests.sweeps.cluster import private_cluster
-from tests.sweeps.lab import WRAPPER, checkout_in, noted
+from tests.sweeps.lab import ALGORITHM_AND_NETWORK, WRAPPER, checkout_in, noted
 
 pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 
@@ -106,24 +106,31 @@ def test_a_queued_plan_is_never_rewritten(cluster, tmp_path):
 def test_queued_jobs_train_the_code_as_it_was_until_they_are_handed_a_fix(cluster, tmp_path):
     package, path = checkout_in(tmp_path), str(tmp_path)
     (tmp_path / "noting.py").write_text(WRAPPER.format(word="as submitted"))
-    settings = {"steps": 64, "backend": "gymnasium", "wrappers": "noting:wrap"}
+    (tmp_path / "mine.py").write_text(ALGORITHM_AND_NETWORK)
+    plugins = {"algo": "mine:Mine", "network": "mine:pooled", "wrappers": "noting:wrap"}
+    settings = {"steps": 64, "backend": "gymnasium", "mine.minibatch_size": 32, **plugins}
     sweep = Sweep(cluster, tmp_path, "[grid]\nseed = [1, 2]\n", **settings)
-    ((job, _),) = sweep.submit("--hold", PYTHONPATH=path)
+    ((job, _),) = sweep.submit("--hold", "--mine.weight=0.25", PYTHONPATH=path)
 
     (tmp_path / "noting.py").write_text(WRAPPER.format(word="fixed"))
     whole = (package / "errors.py").read_text()
-    (package / "errors.py").write_text("half an edit (")
+    for file in (package / "errors.py", tmp_path / "mine.py"):
+        file.write_text("half an edit (")
     noted(tmp_path)
     cluster.run("scontrol", "release", f"{job}_0")
     wait_until(lambda: f"{job}_0" not in cluster.run("squeue", "--array"))
     assert noted(tmp_path) == {"as submitted"}
 
     (package / "errors.py").write_text(whole)
-    assert sweep.submit("--update-code", PYTHONPATH=path) == []
+    (tmp_path / "mine.py").write_text(ALGORITHM_AND_NETWORK)
+    assert sweep.submit("--update-code", "--mine.weight=0.25", PYTHONPATH=path) == []
     cluster.run("scontrol", "release", f"{job}_1")
     wait_until(cluster.is_idle)
     assert noted(tmp_path) == {"fixed"}
     assert "2 finished" in sweep.status()
+    runs, metrics, _, _ = load_results(sweep.out)
+    assert (set(runs["agent"]), runs["code"].nunique()) == ({"MINE"}, 2)
+    assert list(metrics["loss/features"]) == [0.25 * 64] * 2
 
 
 def test_the_files_beat_variables_and_the_later_of_two_rivals_wins(cluster, tmp_path):
