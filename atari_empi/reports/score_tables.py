@@ -7,7 +7,7 @@ import pandas as pd
 
 from atari_empi.reports import curves
 from atari_empi.reports.aggregate import Aggregate
-from atari_empi.reports.history import NEAR, Run
+from atari_empi.reports.history import NEAR, WINDOW, Run
 from atari_empi.reports.intervals import mean_interval
 from atari_empi.reports.published import CAVEAT, published_scores
 from atari_empi.reports.study import Study, game_title
@@ -132,8 +132,9 @@ def time_to_target(study: Study, targets: Mapping[str, float]) -> Table:
             rows.append((game_title(each.game), agent.label, *given, *taken))
     caption = (
         "The steps and minutes until the score first reached the target, as medians over seeds; "
-        "blank unless most seeds reached it in their run. The default target is the game's lowest "
-        "mean score. Minutes compare only on like hardware."
+        "blank unless most seeds reached it in their run. A training score counts only from a "
+        f"run's {WINDOW}th game, or its last. The default target is the game's lowest mean score. "
+        "Minutes compare only on like hardware."
     )
     columns = ("Target", "Seeds", "Reached", "Steps taken", "Minutes taken")
     return Table(("Game", "Agent", "Steps", *columns), rows, caption, keys=2, digits=4)
