@@ -117,7 +117,7 @@ def _games(policy: SavedPolicy, conditions: Conditions, seeds: Sequence[int]) ->
     config, folder, edited = policy.config, policy.folder, _edited_plugins(policy)
     if edited:
         log.warning(
-            "%s has changed since %s trained, and plays as it is today. For a sweep's own code, "
+            "%s has changed since %s trained, and plays as it is today. For a sweep's newest copy, "
             "run `python SWEEP/frozen-code evaluate`.",
             ", ".join(edited),
             folder.path,

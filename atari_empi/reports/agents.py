@@ -72,7 +72,7 @@ def _apart_by_code(labels: dict[Run, str], remarks: list[Remark]) -> dict[Run, s
 
     A sweep's code changes only by --update-code, which says that it is still one experiment.
     """
-    code = {}
+    code: dict[Run, str] = {}
     for runs in group(labels, lambda run: (labels[run], run.sweep or run)).values():
         digests = {digest for run in runs for digest in run.code.split("+")}
         code |= dict.fromkeys(runs, "+".join(sorted(digests)))
