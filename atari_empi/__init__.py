@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from atari_empi.errors import UserError
     from atari_empi.play.evaluation import evaluate
     from atari_empi.play.policy import load_policy
-    from atari_empi.reports.frames import load_results
     from atari_empi.reports.reporting import report
+    from atari_empi.reports.results import load_results
     from atari_empi.runs.api import train
     from atari_empi.runs.folder import RunFolder
 
@@ -19,7 +19,7 @@ _HOMES = {
     "UserError": "errors",
     "evaluate": "play.evaluation",
     "load_policy": "play.policy",
-    "load_results": "reports.frames",
+    "load_results": "reports.results",
     "report": "reports.reporting",
     "train": "runs.api",
 }

@@ -19,7 +19,7 @@ from atari_empi.envs.seeds import MAX_RUN_SEED
 from atari_empi.errors import UserError
 
 if TYPE_CHECKING:
-    from atari_empi.play.evaluation import Evaluation
+    from atari_empi.play.evaluation import Scorecard
     from atari_empi.play.tree import Outcome
     from atari_empi.reports.intervals import Interval
 
@@ -119,11 +119,11 @@ def _with_interval(estimate: Interval | None, words: str = "") -> str:
     return number(estimate.value) + ("" if math.isnan(estimate.low) else ends)
 
 
-def _capped(result: Evaluation) -> int:
+def _capped(result: Scorecard) -> int:
     return sum(game.truncated for game in result.games)
 
 
-def _print_one(result: Evaluation, *, max_frames: int) -> None:
+def _print_one(result: Scorecard, *, max_frames: int) -> None:
     print(f"{result.game} after {result.trained_steps:,} steps, {len(result.games):,} game(s)")
     print(f"Mean score: {_with_interval(result.score, '95% interval ')}")
     if result.human_normalised:
@@ -132,7 +132,7 @@ def _print_one(result: Evaluation, *, max_frames: int) -> None:
         print(f"{capped:,} game(s) were truncated at {max_frames:,} frames.")
 
 
-def _as_row(result: Evaluation) -> tuple[str, ...]:
+def _as_row(result: Scorecard) -> tuple[str, ...]:
     counts = (f"{count:,}" for count in (result.trained_steps, len(result.games), _capped(result)))
     return result.game, *counts, *map(_with_interval, (result.score, result.human_normalised))
 

@@ -31,7 +31,7 @@ ENVS = 8
 MAX_EPISODES = 10**6
 
 
-class Evaluation(NamedTuple):
+class Scorecard(NamedTuple):
     game: str
     trained_steps: int
     games: list[Game]
@@ -155,7 +155,7 @@ def evaluate(
     seed: int | None = None,
     device: str = "auto",
     on_game: Callable[[Game], None] = lambda game: None,
-) -> Evaluation:
+) -> Scorecard:
     """Score `RUN` or `RUN@STEPS` over `episodes` games, which are saved and never played twice.
 
     `protocol` lends its sticky actions and no-op starts. `seed` chooses the series of games, and is
@@ -173,4 +173,4 @@ def evaluate(
     normalised = None
     if has_human_score(config.game):
         normalised = mean_interval(human_normalised(config.game, scores))
-    return Evaluation(config.game, policy.steps, games, mean_interval(scores), normalised)
+    return Scorecard(config.game, policy.steps, games, mean_interval(scores), normalised)

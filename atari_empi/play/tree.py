@@ -13,14 +13,14 @@ from typing import Any
 
 from atari_empi.errors import UserError
 from atari_empi.fast.process import torch_threads
-from atari_empi.play.evaluation import Evaluation, evaluate
+from atari_empi.play.evaluation import Scorecard, evaluate
 from atari_empi.runs import hardware
 from atari_empi.runs.folder import find_runs, locate
 
 # Each process keeps a CUDA context of its own, of about half a gigabyte.
 _JOBS_ON_A_GPU = 4
 
-Outcome = Evaluation | str
+Outcome = Scorecard | str
 """Or why there is none."""
 
 _games_played: "Synchronized[int]"

@@ -14,6 +14,7 @@ from atari_empi.runs import plugins
 from atari_empi.runs.config import flatten
 
 _PACKAGE_ROOT = Path(__file__).parents[1]
+_NOT_TRAINING = {"cli", "play", "reports", "sweeps", "tabular", "tracking"}
 _PACKAGES = (
     "atari-empi",
     "torch",
@@ -43,9 +44,14 @@ def git_commit() -> str | None:
 
 
 def describe_launch(steps: int, own_code: Iterable[str], **placement: Any) -> dict[str, Any]:
-    """`source_digest` changes with any edit to the package or to `own_code`, committed or not."""
+    """`source_digest` changes with any edit, committed or not, to code that trains."""
     sources = {name: plugins.sources(name) for name in own_code}
-    everything = [*sorted(_PACKAGE_ROOT.rglob("*.py")), *itertools.chain(*sources.values())]
+    ours = (
+        path
+        for path in _PACKAGE_ROOT.rglob("*.py")
+        if path.relative_to(_PACKAGE_ROOT).parts[0] not in _NOT_TRAINING
+    )
+    everything = [*sorted(ours), *itertools.chain(*sources.values())]
     versions = {
         name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)
     }

@@ -138,6 +138,21 @@ def max_divergence(case: Cases) -> Margin:
     return _improves_by(case, bound, surrogate)
 
 
+def mixture(case: Cases) -> Margin:
+    """Queeney et al. (2021): states from earlier policies' visits, and TV from those policies.
+
+    A neighbouring case's policy, and a step toward it, stand for the earlier ones.
+    """
+    _, epsilon = case.surrogate_and_epsilon(case.old.values)
+    gains, other = case.gains(case.old.advantages), case.old.policy.roll(1, 0)
+    surrogate = tv = torch.zeros_like(epsilon)
+    for share, distance in [(0.5, 0), (0.3, 0.1), (0.2, 1)]:
+        earlier = case.mdp.evaluate(case.old.policy.lerp(other, distance))
+        from_there = dataclasses.replace(case, old=earlier)
+        surrogate, tv = surrogate + share * from_there.expect(gains), tv + share * from_there.tv
+    return _improves_by(case, bounds.lower_bound(surrogate, epsilon, tv, case.gamma), surrogate)
+
+
 def visit_kl(case: Cases) -> Margin:
     # Solving for the visits leaves rounding errors in the states that neither policy reaches.
     old, new = (each.visits.clamp(min=_ROUNDING**2).log() for each in (case.old, case.new))
@@ -176,6 +191,7 @@ CLAIMS: dict[str, Callable[[Cases], Margin]] = {
     "Corollary 3, TRPO with tied states": corollary_3_on_tied_steps,
     "Span form": span_form,
     "Max-divergence bound": max_divergence,
+    "Mixture of earlier policies": mixture,
     "KL of the visits": visit_kl,
     "Hellinger distance of the visits": hellinger_shift,
     "Hellinger bound": hellinger,

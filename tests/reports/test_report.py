@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from atari_empi import UserError, report
-from atari_empi.reports.frames import load_results
+from atari_empi.reports.results import load_results
 from atari_empi.sweeps.folder import SweepFolder
 from tests.reports.records import exported, write_run
 
@@ -110,6 +110,7 @@ def test_the_frames_hold_every_run_key_and_game(sweep):
     first = metrics[metrics["run"] == runs["run"][0]]
     assert first["my/$key"].tolist() == [1, "text", True, 4]
     assert first["policy/tv"].tolist() == [0.01, 0.02, 0.03, 0.04]
+    assert len(load_results([sweep, sweep / runs["run"][0]]).runs) == len(runs)
 
 
 def test_a_mistyped_metric_is_refused_with_a_suggestion(tmp_path):

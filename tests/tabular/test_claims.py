@@ -87,3 +87,16 @@ def test_a_dropped_advantage_error_is_caught(monkeypatch):
     right = bounds.lower_bound_with_error
     monkeypatch.setattr(bounds, right.__name__, lambda *args: right(*args[:4], 0.0, args[5]))
     assert check("Corollary 2", tight_cases()).violations > 0
+
+
+def test_under_a_mixture_the_distance_from_todays_policy_is_not_enough(monkeypatch):
+    cases, right = list(random_cases(2000, seed=0)), bounds.lower_bound
+    violations = 0
+    for case in cases:
+        monkeypatch.setattr(
+            bounds,
+            "lower_bound",
+            lambda gain, eps, _, gamma, tv=case.tv: right(gain, eps, tv, gamma),
+        )
+        violations += check("Mixture of earlier policies", [case]).violations
+    assert violations > 0

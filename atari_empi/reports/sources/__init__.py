@@ -21,7 +21,8 @@ def root_paths(roots: Roots) -> list[Path]:
     given = [roots] if isinstance(roots, Path | str) else roots
     if not given:
         raise UserError("name at least one folder of runs")
-    return list(dict.fromkeys(Path(root).expanduser().resolve() for root in given))
+    paths = dict.fromkeys(Path(root).expanduser().resolve() for root in given)
+    return [path for path in paths if paths.keys().isdisjoint(path.parents)]
 
 
 def read_runs(
