@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -89,13 +88,14 @@ def check_wrappers(configs: Collection[Config]) -> None:
         make_emulator(config, PROTOCOLS[config.protocol])
 
 
-def make_envs(
-    config: Config, seeds: Callable[[int, int, int], Sequence[int]] = training_seeds
-) -> list[AtariEnv]:
+def _make_env(config: Config, seeds: Sequence[int]) -> AtariEnv:
     rules = PROTOCOLS[config.protocol]
+    return AtariEnv(make_emulator(config, rules), rules, seeds)
+
+
+def make_envs(config: Config) -> list[AtariEnv]:
     return [
-        AtariEnv(make_emulator(config, rules), rules, seeds(config.seed, i, config.envs))
-        for i in range(config.envs)
+        _make_env(config, training_seeds(config.seed, i, config.envs)) for i in range(config.envs)
     ]
 
 
@@ -144,7 +144,7 @@ def make_trainer(
 
 def _make_audit(config: Config, envs: list[AtariEnv], should_stop: Callable[[], bool]) -> Audit:
     return Audit(
-        make_envs=lambda number: make_envs(config, partial(audit_seeds, audit=number)),
+        make_env=lambda i, audit: _make_env(config, audit_seeds(config.seed, i, len(envs), audit)),
         head_starts=lambda: [env.game_steps for env in envs],
         interval=config.audit_every,
         length=config.audit_steps,

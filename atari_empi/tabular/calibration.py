@@ -115,14 +115,16 @@ def _trainer(mdp: MDP, table: LookupNetwork, algo: str, seed: int, audit_every: 
     )
     kind = resolve_name(ALGORITHMS[algo])
     algorithm = kind(table, kind.Settings(**SETTINGS[algo]), Context(mdp.gamma, generator))
+    # The algorithms' audits are pooled, so they must not share their luck.
+    audit_seed = seed * len(SETTINGS) + list(SETTINGS).index(algo)
     audit = Audit(
-        make_envs=lambda number: [TabularEnv(mdp, f"{seed} {number} {i}") for i in range(ENVS)],
+        make_env=lambda index, number: TabularEnv(mdp, f"{audit_seed} {number} {index}"),
         head_starts=lambda: [0] * ENVS,
         interval=audit_every * ENVS * ROLLOUT_STEPS,
         length=AUDIT_STEPS,
         batch_size=ENVS * ROLLOUT_STEPS,
         gamma=mdp.gamma,
-        seed=seed,
+        seed=audit_seed,
     )
     # No annealing to speak of.
     return Trainer(collector, algorithm, 10**12, {"audit": audit} if audit_every else {})

@@ -57,10 +57,10 @@ class GainTraces:
 class Audit(Estimator):
     """Keeps no state: each audit follows from the two networks, the step and the training envs."""
 
-    make_envs: Callable[[int], Sequence[Env]]
-    """Fresh envs for the audit with this number."""
+    make_env: Callable[[int, int], Env]
+    """A fresh env, given its index and the audit's number."""
     head_starts: Callable[[], Sequence[int]]
-    """How many steps each training env is into its game."""
+    """How many steps each training env is into its game. The audit has one env for each."""
     interval: int
     length: int
     batch_size: int
@@ -72,10 +72,13 @@ class Audit(Estimator):
     def before_batch(self, previous: ActorCritic, network: ActorCritic, steps: int) -> Estimates:
         if steps % self.interval >= self.batch_size:
             return {}
-        envs = self.make_envs(steps // self.interval)
+        ages, envs = self.head_starts(), []
+        for index in range(len(ages)):
+            self._obey_stop()  # a thousand emulators take minutes to load
+            envs.append(self.make_env(index, steps // self.interval))
         (stream,) = np.random.SeedSequence([self.seed, steps]).generate_state(1)
         generator = torch.Generator().manual_seed(int(stream))
-        self._play_head_starts(envs, network, generator)
+        self._play_head_starts(envs, ages, network, generator)
         gains, played = self._measure(envs, previous, network, generator)
         return {
             "audit/gain": gains.mean(),
@@ -84,9 +87,12 @@ class Audit(Estimator):
         }
 
     def _play_head_starts(
-        self, envs: Sequence[Env], network: ActorCritic, generator: torch.Generator
+        self,
+        envs: Sequence[Env],
+        ages: Sequence[int],
+        network: ActorCritic,
+        generator: torch.Generator,
     ) -> None:
-        ages = self.head_starts()
         with network.frozen():
             for time in range(min(max(ages), MAX_HEAD_START)):
                 self._obey_stop()

@@ -18,7 +18,7 @@ from atari_empi.tabular import cliff, garnet
 from atari_empi.tabular.calibration import occupancy
 from atari_empi.tabular.sampling import LookupNetwork, TabularEnv
 from atari_empi.training.audit import Audit, GainTraces
-from tests.helpers import batch_from, record_of, small_network, steps_of, tiny
+from tests.helpers import batch_from, pixel_network, record_of, small_network, steps_of, tiny
 from tests.runs.test_resume import PROCESSES
 
 GAMMA = 0.9
@@ -57,7 +57,7 @@ def table_with(mdp, logits):
 
 def audit_of(mdp, envs, length, **changes):
     fields = {
-        "make_envs": lambda number: [TabularEnv(mdp, index) for index in range(envs)],
+        "make_env": lambda index, number: TabularEnv(mdp, index),
         "head_starts": lambda: [0] * envs,
         "interval": 1,
         "length": length,
@@ -96,13 +96,17 @@ def test_one_env_gives_no_standard_error():
     assert result == {"audit/gain": 0, "audit/gain_se": None, "audit/steps": 50}
 
 
-@pytest.mark.parametrize("head_start", [0, 10**6])
-def test_an_endless_audit_obeys_a_stop(head_start):
+@pytest.mark.parametrize(
+    ("envs", "head_start", "phase"),
+    [(100, 0, "before_batch"), (8, 10**6, "_play_head_starts"), (8, 0, "play_piece")],
+)
+def test_an_endless_audit_obeys_a_stop_in_each_phase(envs, head_start, phase):
     table, looks = LookupNetwork(MDPS["cliff"]), itertools.count()
-    endless = audit_of(MDPS["cliff"], 8, 10**12, head_starts=lambda: [head_start] * 8)
-    endless.should_stop = lambda: next(looks) == 3
-    with pytest.raises(Interrupted):
+    endless = audit_of(MDPS["cliff"], envs, 10**12, head_starts=lambda: [head_start] * envs)
+    endless.should_stop = lambda: next(looks) == 10
+    with pytest.raises(Interrupted) as stop:
         endless.before_batch(table, table, steps=1)
+    assert stop.traceback[-2].name == phase
 
 
 def test_its_own_games_begin_as_old_as_the_training_games():
@@ -112,8 +116,8 @@ def test_its_own_games_begin_as_old_as_the_training_games():
         envs[1].send(0)
         envs[1].receive()
     audit = assembly.make_trainer(config, envs, assembly.place(config))._estimators["audit"]
-    own = audit.make_envs(1)
-    audit._play_head_starts(own, assembly.architecture.make_network(config, 6), torch.Generator())
+    own, network = [audit.make_env(index, 1) for index in range(2)], pixel_network(actions=6)
+    audit._play_head_starts(own, audit.head_starts(), network, torch.Generator())
     assert [env.game_steps for env in own] == [env.game_steps for env in envs] == [0, 40]
     assert not {seed for env in own for seed in env._seeds} & {s for e in envs for s in e._seeds}
 
