@@ -13,8 +13,9 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	touch $@
 
 train: install
-	$(BIN)/atari-empi train --config experiments/quickstart.toml --out runs/quickstart
-	$(BIN)/atari-empi report runs/quickstart
+	$(BIN)/atari-empi train --config experiments/quickstart.toml --out runs/quickstart-pong
+	$(BIN)/atari-empi report runs/quickstart-pong
+	$(BIN)/atari-empi evaluate runs/quickstart-pong --episodes 8
 
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup
