@@ -1,4 +1,4 @@
-"""A game's score counter goes back to zero when it is full, which ALE reports as a huge loss."""
+"""A full score counter wraps or shows symbols, which ALE reports as a huge loss or a huge win."""
 
 SIX_DIGITS = 1_000_000
 
@@ -12,9 +12,14 @@ _OTHER_CAPACITIES = {
     "solaris": 10_000_000,
     "atlantis": 100_000_000,
 }
+# These stop counting at a million, and show six symbols that ALE reads as digits above nine.
+_FULL_READINGS = {"hero": 1_222_221, "kung_fu_master": 1_666_665}
 
 
 def points_won(game: str, counter_change: float) -> float:
-    """No game takes half its counter away in one step, so a fall that large is a wrap."""
+    if game in _FULL_READINGS:
+        excess = _FULL_READINGS[game] - SIX_DIGITS
+        return counter_change - excess if counter_change > excess else counter_change
+    # No game takes half its counter away in one step, so a fall that large is a wrap.
     capacity = _OTHER_CAPACITIES.get(game, SIX_DIGITS)
     return counter_change % capacity if counter_change < -capacity / 2 else counter_change

@@ -54,6 +54,21 @@ def test_a_full_counter_wins_the_same_points_as_an_empty_one(game, digits, full)
     assert wrapping.points == wrapping.reward == expected
 
 
+@pytest.mark.parametrize(("game", "first_digits"), [("hero", 0xB7), ("kung_fu_master", 0x98)])
+def test_a_counter_that_fills_with_symbols_stops_at_a_million(game, first_digits):
+    emulator = GymnasiumEmulator(game, CLASSIC)
+    actions = np.random.default_rng(0).integers(len(emulator.action_names), size=500).repeat(8)
+    emulator.reset(0)
+    time = next(time for time, frame in enumerate(play(emulator, actions)) if frame.points)
+
+    emulator.reset(0)
+    list(play(emulator, actions[: time - 1]))
+    for offset, value in enumerate([0x99, 0x99, 0x90]):
+        emulator._atari.ale.setRAM(first_digits + offset - 0x80, value)
+    _filling, *rest = play(emulator, actions[time - 1 : time + 50])
+    assert [frame.points for frame in rest] == [1_000_000 - 999_990, *[0] * 49]
+
+
 @pytest.mark.parametrize("kind", [NativeEmulator, GymnasiumEmulator])
 def test_a_real_loss_stays_a_loss(kind):
     """Skiing's missed gates, charged at the finish, are thousands of points in one step."""
