@@ -167,10 +167,15 @@ def test_no_two_runs_or_envs_share_a_seed():
     assert max(seeds) < 2**31
 
 
-@pytest.mark.parametrize("envs", [1, 8, 1024])
-def test_audits_keep_to_the_seeds_that_the_run_never_trains_on(envs):
-    seeds = [seed for env in range(envs) for seed in audit_seeds(MAX_RUN_SEED, env, envs, 5)]
-    assert sorted(seeds) == list(evaluation_seeds(MAX_RUN_SEED, 0, 1))
+@pytest.mark.parametrize("envs", [1, 8, 100, 1024])
+def test_audits_meet_no_seed_of_training_or_evaluation(envs):
+    seeds = {seed for env in range(envs) for seed in audit_seeds(1, env, envs, 5)}
+    others = [training_seeds(run, 0, 1) for run in range(3)]
+    others += [evaluation_seeds(run, 0, 1) for run in range(3)]
+    assert len(seeds) == 512
+    assert seeds.isdisjoint(set().union(*others))
+    assert len({audit_seeds(1, env, envs, 5)[0] for env in range(envs)}) == min(envs, 512)
+    assert max(audit_seeds(MAX_RUN_SEED, 0, envs, 5)) < 2**31
 
 
 def always_punish(env):
