@@ -138,7 +138,8 @@ def make_trainer(
         algorithm = _algorithm_class(config)(network, config.algorithm_settings, context)
         estimators = _make_estimators(config)
         if config.audit_every and config.audit_steps:
-            estimators["audit"] = _make_audit(config, envs, should_stop)
+            # First, or a stop in it would save plug-ins that had seen an iteration never logged.
+            estimators = {"audit": _make_audit(config, envs, should_stop), **estimators}
         return Trainer(collector, algorithm, config.horizon, estimators)
 
 

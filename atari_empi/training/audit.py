@@ -9,8 +9,10 @@ no step need be kept. At λ = 1 it estimates V^π′ − V^π over the states th
 and whatever the critic (Eq. 4). docs/degradation.md says what it assumes.
 """
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+import random
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,8 +29,20 @@ from atari_empi.training.rollout import Collector
 LAMBDA = 1.0
 # Steps held at once, and played between two looks for a stop signal.
 PIECE = 1024
-# The most that an env plays to reach the age of a training game, which caps the cost.
+# The most that an env plays to reach the age of a training game, and again to fill its traces.
 MAX_HEAD_START = 4096
+
+
+@contextlib.contextmanager
+def _global_randomness_kept() -> Iterator[None]:
+    """Users' wrappers may seed it or draw from it, in the training envs as in the audit's."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
 
 
 class GainTraces:
@@ -69,6 +83,7 @@ class Audit(Estimator):
     should_stop: Callable[[], bool] = lambda: False
     lam: float = LAMBDA
 
+    @_global_randomness_kept()
     def before_batch(self, previous: ActorCritic, network: ActorCritic, steps: int) -> Estimates:
         if steps % self.interval >= self.batch_size:
             return {}
@@ -126,7 +141,7 @@ class Audit(Estimator):
 
         pieces = math.ceil(self.length / (length * len(envs)))
         # The traces begin empty, and take a few horizons to fill.
-        for _ in range(min(pieces, math.ceil(2 / (1 - self.gamma) / length))):
+        for _ in range(math.ceil(min(2 / (1 - self.gamma), MAX_HEAD_START) / length)):
             play_piece()
         totals = sum((play_piece() for _ in range(pieces)), np.zeros(len(envs)))
         return totals / (pieces * length), pieces * length * len(envs)

@@ -1,10 +1,13 @@
 import dataclasses
 import itertools
 import os
+import random
 import signal
 import tarfile
 from pathlib import Path
 
+import gymnasium
+import numpy as np
 import pytest
 import torch
 
@@ -14,10 +17,11 @@ from atari_empi.errors import Interrupted
 from atari_empi.reports.intervals import t_factor
 from atari_empi.runs import assembly
 from atari_empi.runs.parsing import make_config
-from atari_empi.tabular import cliff, garnet
+from atari_empi.tabular import MDP, cliff, garnet
 from atari_empi.tabular.calibration import occupancy
 from atari_empi.tabular.sampling import LookupNetwork, TabularEnv
 from atari_empi.training.audit import Audit, GainTraces
+from atari_empi.training.estimator import Estimator
 from tests.helpers import batch_from, pixel_network, record_of, small_network, steps_of, tiny
 from tests.runs.test_resume import PROCESSES
 
@@ -90,6 +94,15 @@ def test_a_smaller_lambda_would_be_misled_by_a_wrong_critic():
     assert error_in_standard_errors(MDPS["cliff"], torch.negative, lam=0.8) > 4
 
 
+def test_many_envs_with_few_steps_each_do_not_shrink_the_gain():
+    """Four steps in each env, where the horizon is ten."""
+    mdp = MDP(np.ones((1, 2, 1)), [[1, -1]], [1], GAMMA)
+    old, new = (table_with(mdp, torch.tensor([[pull, 0]]).double()) for pull in (0.2, 0))
+    truth = mdp.evaluate(new.policy()).expected_return - mdp.evaluate(old.policy()).expected_return
+    result = audit_of(mdp, 1024, 4096).before_batch(old, new, steps=1)
+    assert result["audit/gain"] == pytest.approx(truth.item(), rel=0.25)
+
+
 def test_one_env_gives_no_standard_error():
     table = LookupNetwork(MDPS["cliff"])
     result = audit_of(MDPS["cliff"], 1, 50).before_batch(table, table, steps=1)
@@ -142,6 +155,47 @@ def test_audits_change_nothing_else_in_the_record(audited, setting, tmp_path):
     metrics, games = record_of(audited.path)
     rest = [{k: v for k, v in row.items() if not k.startswith("audit/")} for row in metrics]
     assert record_of(train(tmp_path, **AUDITED | {setting: 0}).path) == (rest, games)
+
+
+class GloballyNoisy(gymnasium.RewardWrapper):
+    def reset(self, *, seed=None, options=None):
+        for set_seed in (random.seed, np.random.seed, torch.manual_seed):
+            set_seed(seed or 0)
+        return super().reset(seed=seed, options=options)
+
+    def reward(self, reward):
+        return (random.random() + np.random.random() + torch.rand(()).item()) / 3
+
+
+def test_audits_leave_a_wrappers_global_randomness_alone(tmp_path):
+    settings = tiny(steps=128, backend="gymnasium", wrappers=f"{__name__}:GloballyNoisy")
+    plain = train(tmp_path / "plain", **settings).last_metrics()
+    audited = train(tmp_path / "audited", **settings, audit_every=64, audit_steps=64).last_metrics()
+    assert "audit/gain" in audited
+    assert audited["loss/value"] == plain["loss/value"]
+
+
+class Looks(Estimator):
+    count = 0
+
+    def before_batch(self, previous, network, steps):
+        self.count += 1
+        return {}
+
+    def state_dict(self):
+        return {"count": self.count}
+
+
+def test_a_stop_in_an_audit_finds_a_plug_in_estimator_as_the_last_record_left_it():
+    config = make_config(tiny(audit_every=64, estimators=f"{__name__}:Looks"))
+    envs, place = assembly.make_envs(config), assembly.place(config)
+    trainer = assembly.make_trainer(config, envs, place, should_stop=lambda: True)
+    records = trainer.run(config.steps)
+    next(records)
+    before = trainer.state_dict()["estimators"]
+    with pytest.raises(Interrupted):
+        next(records)
+    assert trainer.state_dict()["estimators"] == before
 
 
 def train_until_signalled_in_an_audit(path, number):
