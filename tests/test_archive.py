@@ -54,9 +54,10 @@ def test_an_unpacking_that_failed_is_done_again(tmp_path):
     ]
 
 
-def test_each_committed_result_is_a_run_that_its_experiment_would_skip(tmp_path):
-    assert list(unpack(tmp_path))
-    for folder in tmp_path.iterdir():
+def test_each_committed_result_is_a_run_that_its_experiment_would_skip(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # some start from others, named by this path
+    assert list(unpack(tmp_path / "runs" / "results"))
+    for folder in tmp_path.glob("runs/results/*"):
         runs = load_experiment(RESULTS.with_name(f"{folder.name}.toml")).runs
         states = find_backlog(SweepFolder(folder), runs).states
         finished = {name for name, state in states.items() if state == "finished"}

@@ -44,7 +44,7 @@ class WithQ(PPO):
     def heads(self):
         return {"q": self.network.actions}
 
-    def extra_losses(self, outputs, old, actions, advantages):
+    def extra_losses(self, outputs, old, actions, advantages, importance):
         return {"q": (outputs["q"].gather(1, actions[:, None])[:, 0] - advantages).square().mean()}
 
 class Natural(TRPO):
