@@ -9,7 +9,7 @@ from typing import NamedTuple
 from atari_empi.runs.config import Config
 from atari_empi.sweeps.standings import Standing
 
-# The slowest of our algorithms in docs/speed.md: the Nature CNN, in bf16 on two CPU cores.
+# The slowest of our algorithms in bf16 in docs/speed.md: the Nature CNN, on two CPU cores.
 REFERENCE_STEPS_PER_SECOND = 458
 # Measured: a line of metrics.jsonl, and the same row in W&B's offline file.
 _RECORD_BYTES, _WANDB_BYTES = 1020, 2480
