@@ -54,7 +54,7 @@ def new_config(settings: Mapping[str, Any]) -> Config:
     config = make_config(given, inherited=_surroundings(parent) | fixed)
     if "game" in given:  # the parent's protocol is no choice of this user's
         check_protocol_is_chosen(given["game"], given.get("protocol"))
-    if changes := _differences(fixed, flatten(config.used_settings())):
+    if changes := listed_changes(fixed, flatten(config.used_settings())):
         raise UserError(f"init-from: its network has other settings (stored -> given):{changes}")
     return config
 
@@ -71,13 +71,14 @@ def _surroundings(config: Config) -> dict[str, Any]:
 
 
 def require_same_run(stored: Config, given: Config, subject: str) -> None:
-    if changes := _differences(stored.defining_settings(), given.defining_settings()):
+    if changes := listed_changes(stored.defining_settings(), given.defining_settings()):
         raise UserError(
             f"{subject} with other settings (stored -> given):{changes}"
             "\nGive the stored settings to continue it, or choose another folder."
         )
 
 
-def _differences(*pair: Mapping[str, Any]) -> str:
+def listed_changes(*pair: Mapping[str, Any]) -> str:
+    """An indented line for each dotted setting that differs between the two; empty if none."""
     before, after = ({spelled(name): each[name] for name in each} for each in pair)
     return "".join(f"\n  {change}" for change in differences(before, after))

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 from atari_empi.errors import UserError
 from atari_empi.runs import migrations, restart
 from atari_empi.runs.config import Config, flatten
-from atari_empi.runs.parsing import spelled
-from atari_empi.runs.provenance import differences
 from atari_empi.sweeps.folder import SweepFolder
 from atari_empi.sweeps.frozen_code import NextCopy
 
@@ -94,14 +92,8 @@ def config_of(sweep: SweepFolder, name: str, settings: Mapping[str, Any]) -> Con
 def _require_same_plan(sweep: SweepFolder, name: str, given: dict[str, Any], verb: str) -> None:
     plan = {"anneal_steps": given["anneal_steps"]} | sweep.read_plan(name)
     configs = map(restart.new_config, (plan, sweep.plan_of(given)))
-    before, after = (
-        {spelled(key): value for key, value in flatten(config.used_settings()).items()}
-        for config in configs
-    )
-    if changes := differences(before, after):
+    if changes := restart.listed_changes(*(flatten(each.used_settings()) for each in configs)):
         raise UserError(
             f"{sweep.run(name).path} {verb} queued or running with other settings "
-            "(planned -> given):\n  "
-            + "\n  ".join(changes)
-            + "\nWait for it or cancel it, or choose another folder."
+            f"(planned -> given):{changes}\nWait for it or cancel it, or choose another folder."
         )
