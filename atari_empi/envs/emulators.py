@@ -13,6 +13,7 @@ from atari_empi.errors import UserError
 from atari_empi.runs import plugins
 
 _STACK, _HEIGHT, _WIDTH = OBSERVATION_SHAPE
+_FULL_PADDLE_STRENGTH = (1.0,)
 
 
 class Frame(NamedTuple):
@@ -73,13 +74,14 @@ class NativeEmulator:
         return Frame(observations[0], int(info["lives"][0]))
 
     def send(self, action: int) -> None:
-        self._env.send(np.array([action]))
+        # Making and checking arrays, as the Python wrapper does, costs more than the call itself.
+        self._env.ale.send((action,), _FULL_PADDLE_STRENGTH)  # type: ignore[arg-type]
 
     def receive(self) -> Frame:
         observations: np.ndarray
-        observations, rewards, over, out_of_time, info = self._env.recv()
-        reward, lives = points_won(self._game, float(rewards[0])), int(info["lives"][0])
-        return Frame(observations[0], lives, reward, reward, bool(over[0]), bool(out_of_time[0]))
+        observations, rewards, over, out_of_time, info = self._env.ale.recv()
+        reward, lives = points_won(self._game, float(rewards.item())), info["lives"].item()
+        return Frame(observations[0], lives, reward, reward, over.item(), out_of_time.item())
 
 
 class _PointCounter(gymnasium.RewardWrapper):

@@ -81,7 +81,7 @@ class Collector:
                     if step:
                         self._receive(step - 1, group, outcomes)
                     started = time.perf_counter()
-                    seen = observations[step, group].copy_(self._observe(group), non_blocking=True)
+                    seen = self._observe(group, into=observations[step, group])
                     chosen, encoded = self._decide(seen, noise[step, group])
                     actions = chosen.tolist()  # the step's one host sync
                     acting_seconds += time.perf_counter() - started
@@ -113,10 +113,10 @@ class Collector:
         noise.exponential_(generator=self._generator).clamp_(min=1e-20)
         return -noise.log().to(self._network.device)
 
-    def _observe(self, group: slice) -> Tensor:
-        staging = self._staging[group]
-        np.stack([env.observation for env in self.envs[group]], out=staging.numpy())
-        return staging
+    def _observe(self, group: slice, into: Tensor) -> Tensor:
+        host = into if into.is_cpu else self._staging[group]
+        np.stack([env.observation for env in self.envs[group]], out=host.numpy())
+        return into.copy_(host, non_blocking=True)
 
     def _act(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Actions, and the features from which the rest is computed once for the whole batch."""
