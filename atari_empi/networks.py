@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections import OrderedDict
 from contextlib import AbstractContextManager
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,8 @@ from atari_empi.envs.protocols import OBSERVATION_SHAPE
 
 # Whole-batch passes go in pieces of this many samples, so their memory does not grow.
 CHUNK = 256
+# What an automatic gain aims for, and its limit: later screens may be far busier than the first.
+CONTRAST, MAX_GAIN = 0.08, 4.0
 
 
 def orthogonal(network: nn.Module, gain: float = math.sqrt(2)) -> nn.Module:
@@ -123,14 +126,23 @@ class Frames(nn.Module):
     mean: Tensor
     mix: Tensor
 
-    def __init__(self, frame_gain: float = 1.0, motion_gain: float = 0.0) -> None:
+    def __init__(self, frame_gain: float | Literal["auto"] = 1.0, motion_gain: float = 0.0) -> None:
         super().__init__()
-        stack = torch.eye(OBSERVATION_SHAPE[0])
-        older = motion_gain * stack.diff(dim=0) if motion_gain else frame_gain * stack[:-1]
-        self.register_buffer(
-            "mix", torch.cat([older, frame_gain * stack[-1:]]) / 255, persistent=False
-        )
+        self._measured, self._motion_gain = frame_gain == "auto", motion_gain
+        mix = self._mix(1.0 if frame_gain == "auto" else frame_gain)
+        self.register_buffer("mix", mix, persistent=self._measured)
         self.register_buffer("mean", torch.zeros(OBSERVATION_SHAPE[1:], dtype=torch.uint8))
+
+    def _mix(self, frame_gain: float) -> Tensor:
+        stack, motion_gain = torch.eye(OBSERVATION_SHAPE[0]), self._motion_gain
+        older = motion_gain * stack.diff(dim=0) if motion_gain else frame_gain * stack[:-1]
+        return torch.cat([older, frame_gain * stack[-1:]]) / 255
+
+    def fit(self, mean: Tensor, contrast: float) -> None:
+        """Centre a game's frames and, if the gain is auto, amplify them where they are faint."""
+        self.mean.copy_(mean)
+        if self._measured:
+            self.mix.copy_(self._mix(max(1.0, CONTRAST / max(contrast, CONTRAST / MAX_GAIN))))
 
     def forward(self, frames: Tensor) -> Tensor:
         centred = frames.to(self.mix.dtype) - self.mean

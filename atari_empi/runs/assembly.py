@@ -9,7 +9,7 @@ import torch
 from atari_empi.algorithms.base import Algorithm, Context
 from atari_empi.envs.atari import AtariEnv
 from atari_empi.envs.emulators import Emulator, GymnasiumEmulator, NativeEmulator
-from atari_empi.envs.mean_frame import mean_frame
+from atari_empi.envs.frame_statistics import frame_statistics
 from atari_empi.envs.protocols import OBSERVATION_SHAPE, PROTOCOLS, Rules
 from atari_empi.envs.seeds import audit_seeds, training_seeds
 from atari_empi.errors import UserError
@@ -104,11 +104,11 @@ def for_playing(network: ActorCritic, device: str) -> ActorCritic:
 
 
 def center_frames(network: ActorCritic, env: AtariEnv, seed: int) -> None:
-    frame = torch.from_numpy(mean_frame(env, seed))
+    mean, contrast = frame_statistics(env, seed)
     env.restart(seeds_used=0)
     for module in network.modules():
         if isinstance(module, Frames):
-            module.mean.copy_(frame)
+            module.fit(torch.from_numpy(mean), contrast)
 
 
 def make_trainer(

@@ -78,8 +78,9 @@ class _CommonSettings(Settings, extra="allow"):
     """Whether actor and critic share layers. By default separate for TRPO, otherwise shared."""
     center_frames: bool = True
     """Subtract a frozen mean frame. Turn it off to match published set-ups."""
-    frame_gain: Positive = 1.0
-    """Multiplies the frames that the network sees."""
+    frame_gain: Positive | Literal["auto"] = 1.0
+    """Multiplies the frames that the network sees. auto measures the game's centred frames once,
+    and amplifies faint ones up to 4 times."""
     motion_gain: NonNegative = 0.0
     """Above 0, the three older frames give way to the differences between neighbouring frames,
     multiplied by this."""
