@@ -5,7 +5,7 @@ import contextlib
 import re
 import reprlib
 from decimal import Decimal
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
     BaseModel,
@@ -15,6 +15,8 @@ from pydantic import (
     TypeAdapter,
     ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_validator,
 )
 
@@ -51,8 +53,17 @@ def _split_commas(value: Any) -> Any:
     return value
 
 
+def _positive_or_auto(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """One message, where pydantic would give one for each side of the union."""
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError(f"expected auto or a positive number, got {reprlib.repr(value)}") from None
+
+
 Count = Annotated[int, Field(ge=1, le=10**12), BeforeValidator(parse_count)]
 Positive = Annotated[float, Field(gt=0)]
+PositiveOrAuto = Annotated[Positive | Literal["auto"], WrapValidator(_positive_or_auto)]
 NonNegative = Annotated[float, Field(ge=0)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
 

@@ -16,10 +16,10 @@ from atari_empi.settings import parse_count
 def choices(field: FieldInfo) -> tuple[str, ...]:
     if field.annotation is bool:
         return ("true", "false")
-    for kind in (field.annotation, *typing.get_args(field.annotation)):
-        if typing.get_origin(kind) is Literal:
-            return typing.get_args(kind)
-    return ()
+    kind: Any = field.annotation
+    if type(None) in typing.get_args(kind):
+        kind, _ = typing.get_args(kind)
+    return typing.get_args(kind) if typing.get_origin(kind) is Literal else ()
 
 
 def explanation(field: FieldInfo) -> str:

@@ -12,7 +12,15 @@ from atari_empi.algorithms.settings import SETTINGS, AlgorithmSettings
 from atari_empi.envs.games import canonical_game
 from atari_empi.envs.seeds import MAX_ENVS, MAX_RUN_SEED
 from atari_empi.runs import plugins as plugin_code
-from atari_empi.settings import Count, NonNegative, Positive, Settings, Words, parse_count
+from atari_empi.settings import (
+    Count,
+    NonNegative,
+    Positive,
+    PositiveOrAuto,
+    Settings,
+    Words,
+    parse_count,
+)
 from atari_empi.tracking.settings import WandbSettings
 
 BENCHMARK_STEPS = 10_000_000
@@ -78,7 +86,7 @@ class _CommonSettings(Settings, extra="allow"):
     """Whether actor and critic share layers. By default separate for TRPO, otherwise shared."""
     center_frames: bool = True
     """Subtract a frozen mean frame. Turn it off to match published set-ups."""
-    frame_gain: Positive | Literal["auto"] = 1.0
+    frame_gain: PositiveOrAuto = 1.0
     """Multiplies the frames that the network sees. auto measures the game's centred frames once,
     and amplifies faint ones up to 4 times."""
     motion_gain: NonNegative = 0.0

@@ -37,7 +37,8 @@ PROCESSES.set_forkserver_preload(["atari_empi.runs.session", "torch._dynamo"])
 )
 def test_a_run_killed_at_random_moments_ends_as_an_unbroken_one(tmp_path, algo, protocol, game):
     settings = tiny(algo=algo, protocol=protocol, game=game, steps=960, checkpoint_every=0.2)
-    settings["center_frames"] = (algo, protocol) == ("empi", "sticky")
+    if (algo, protocol) == ("empi", "sticky"):
+        settings |= {"center_frames": True, "frame_gain": "auto"}
     unbroken, broken = train(tmp_path / "unbroken", **settings), RunFolder(tmp_path / "broken")
     chance = random.Random(f"{algo}{protocol}")
     for after in (chance.randrange(64, 320), chance.randrange(400, 640)):

@@ -8,11 +8,13 @@ from atari_empi.runs import restart
 from atari_empi.runs.weights import load_weights
 from tests.helpers import sprite_frames, tiny
 
+MEASURED = {"center_frames": True, "frame_gain": "auto"}
+
 
 @pytest.fixture(scope="module")
 def parent(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kept") / "me@lab"
-    return train(folder, **tiny(game="pong", steps=320, keep_every=100, center_frames=True))
+    return train(folder, **tiny(game="pong", steps=320, keep_every=100, **MEASURED))
 
 
 def answers(run):
@@ -22,7 +24,7 @@ def answers(run):
 
 def test_a_snapshot_is_the_network_that_a_run_of_that_length_ends_with(parent, tmp_path):
     assert parent.snapshots() == [128, 256, 320]
-    short = train(tmp_path, **tiny(game="pong", steps=200, center_frames=True))
+    short = train(tmp_path, **tiny(game="pong", steps=200, **MEASURED))
     assert answers(f"{parent.path}@0.2k").equal(answers(short.path))
     assert not answers(parent.path).equal(answers(short.path))
     with pytest.raises(UserError, match="step 192; the nearest are: 0, 128, 256, 320"):
@@ -51,6 +53,7 @@ def test_a_new_run_starts_from_a_snapshot_under_another_algorithm(parent, tmp_pa
         load_weights(f"{parent.path}@128").network,
     )
     assert first["value_trunk.layers.0.weight"].equal(theirs["trunk.layers.0.weight"])
+    assert first["value_trunk.frames.mix"].equal(torch.eye(4) * 4 / 255)  # Pong is faint
     assert first["heads.value.weight"].equal(theirs["heads.value.weight"])
     config, wandb_id, (launch,) = child.manifest()
     assert (config.game, config.network) == ("pong", "small")
@@ -69,13 +72,13 @@ def test_a_new_run_starts_from_a_snapshot_under_another_algorithm(parent, tmp_pa
 )
 def test_a_parent_that_does_not_fit_is_refused(parent, tmp_path, change, message):
     with pytest.raises(UserError, match=message):
-        train(tmp_path / "run", **tiny(center_frames=True, init_from=parent.path, **change))
+        train(tmp_path / "run", **tiny(**MEASURED, init_from=parent.path, **change))
     assert not (tmp_path / "run").exists()
 
 
 def test_a_child_continues_after_its_parent_has_gone(parent, tmp_path):
     moved = shutil.copytree(parent.path, tmp_path / "parent")
-    settings = tiny(steps=64, init_from=moved, center_frames=True)
+    settings = tiny(steps=64, init_from=moved, **MEASURED)
     child = train(tmp_path / "child", **settings)
     shutil.rmtree(moved)
     config = restart.config_for(child, settings, inherit=False)
