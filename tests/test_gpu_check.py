@@ -2,7 +2,8 @@ import json
 import subprocess
 import sys
 
-from experiments.benchmarks.gpu_check import ROOT, first_at_target
+from experiments.benchmarks.gpu_check import ROOT
+from experiments.benchmarks.time_to_score import first_at_target
 
 
 def test_the_target_is_a_mean_of_twenty_games():

@@ -87,8 +87,8 @@ class _CommonSettings(Settings, extra="allow"):
     center_frames: bool = True
     """Subtract a frozen mean frame. Turn it off to match published set-ups."""
     frame_gain: PositiveOrAuto = 1.0
-    """Multiplies the frames that the network sees. auto measures the game's centred frames once,
-    and amplifies faint ones up to 4 times."""
+    """Multiplies the frames that the network sees. auto measures the centred frames when the
+    network is first made, and amplifies faint ones up to 4 times."""
     motion_gain: NonNegative = 0.0
     """Above 0, the three older frames give way to the differences between neighbouring frames,
     multiplied by this."""
@@ -136,6 +136,8 @@ class _CommonSettings(Settings, extra="allow"):
                 f"{self.algo_name}.minibatch-size: {minibatch:,} must be at least 2 and divide the "
                 f"batch of envs × rollout-steps = {self.batch_size:,}"
             )
+        if self.frame_gain == "auto" and not self.center_frames:
+            raise ValueError("frame-gain: auto measures centred frames, so it needs center-frames")
         if self.wrappers and self.backend != "gymnasium":
             raise ValueError("wrappers: they need backend gymnasium")
         return self

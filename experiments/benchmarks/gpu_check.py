@@ -20,11 +20,11 @@ import torch
 
 from atari_empi import RunFolder
 from atari_empi.runs.files import write_json
+from experiments.benchmarks.time_to_score import first_at_target
 
 ROOT = Path(__file__).parents[2]
 SECONDS = {"tests": 150, "throughput": 30, "pong": 200}
 SECONDS_TO_STOP = 10
-PONG_TARGET, PONG_GAMES = 18, 20
 MINIATURE = ("--network=small", "--envs=2", "--rollout-steps=8", "--empi.minibatch-size=16")
 
 
@@ -45,16 +45,6 @@ def trained(seconds: float, *flags: str) -> tuple[dict[str, Any], list[dict], li
             seconds, "atari_empi", "train", f"--out={folder}", "--wandb.mode=disabled", *flags
         )
         return outcome, list(RunFolder(folder).metrics()), list(RunFolder(folder).episodes())
-
-
-def first_at_target(metrics: list[dict], games: list[dict]) -> dict[str, Any] | None:
-    """When the mean of the last PONG_GAMES games first reached PONG_TARGET."""
-    for end in range(PONG_GAMES, len(games) + 1):
-        recent = games[end - PONG_GAMES : end]
-        if statistics.fmean(game["score"] for game in recent) >= PONG_TARGET:
-            row = next(row for row in metrics if row["steps"] >= recent[-1]["steps"])
-            return {"steps": row["steps"], "training_seconds": row["time/elapsed"]}
-    return None
 
 
 def parts(miniature: bool) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -36,6 +36,7 @@ def test_a_short_run_is_the_beginning_of_a_benchmark_run():
         ({"steps": "1,5M"}, "steps: expected"),
         ({"steps": 0}, "steps: "),
         ({"seed": True}, "seed: "),
+        ({"frame_gain": "auto", "center_frames": False}, "frame-gain: .* needs center-frames"),
         ({"frame_gain": 0}, "^frame-gain: expected auto or a positive number, got 0$"),
         ({"trpo": {"max_kl": 0.1}}, "trpo.max-kl: algo is empi"),
         ({"gama": 0.9}, "did you mean 'gamma'"),
