@@ -65,7 +65,7 @@ def parts(miniature: bool) -> Iterator[tuple[str, dict[str, Any]]]:
         )
 
     outcome, metrics, games = trained(
-        limits["pong"], "--config=experiments/quickstart.toml", "--steps=400k", *device
+        limits["pong"], "--config=experiments/quickstart.toml", *device
     )
     last = {key: metrics[-1][key] for key in ("steps", "score/mean100")} if metrics else None
     yield "pong", {"at_18": first_at_target(metrics, games), "last": last, **outcome}

@@ -46,16 +46,16 @@ def race(settings: dict[str, Any]) -> tuple[int, float]:
         def reached() -> dict[str, Any] | None:
             return first_at_target(list(run.metrics()), list(run.episodes()))
 
-        train(path, should_stop=lambda: bool(reached()), **settings | {"steps": PEER_STEPS})
+        train(path, should_stop=lambda: bool(reached()), **{"steps": PEER_STEPS} | settings)
         if not (moment := reached()):
-            raise SystemExit(f"Pong was not mastered within the peer's {PEER_STEPS:,} steps")
+            raise SystemExit(f"Pong was not mastered in {run.last_metrics()['steps']:,} steps")
         return moment["steps"], time.perf_counter() - started
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--config", type=Path, help="Settings to use in place of the defaults.")
-    parser.add_argument("--seed", type=int, default=2, help="Seed 1 chose the settings.")
+    parser.add_argument("--seed", type=int, default=4, help="Seeds 1 to 3 chose the settings.")
     arguments = parser.parse_args()
     settings = read_toml(arguments.config) if arguments.config else {}
     os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
