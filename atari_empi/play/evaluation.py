@@ -21,7 +21,7 @@ from atari_empi.play.saved_games import Conditions, SavedGame
 from atari_empi.reports.intervals import Interval, mean_interval
 from atari_empi.reports.published import has_human_score, human_normalised
 from atari_empi.runs import plugins
-from atari_empi.runs.assembly import make_emulator
+from atari_empi.runs.assembly import start_envs
 from atari_empi.runs.config import Config
 from atari_empi.settings import read_count
 
@@ -130,7 +130,7 @@ def _games(policy: SavedPolicy, conditions: Conditions, seeds: Sequence[int]) ->
         if (game.steps, game.weights, game.conditions) == (policy.steps, weights, conditions)
     }
     unplayed = [seed for seed in seeds if seed not in saved]
-    envs = [AtariEnv(make_emulator(config, rules), rules, unplayed) for _ in unplayed[:ENVS]]
+    envs = start_envs(config, rules, [unplayed for _ in unplayed[:ENVS]])
     fresh = play(envs, unplayed, policy.log_probs, conditions.greedy)
     about = {"steps": policy.steps, "weights": weights, **conditions._asdict()}
     can_save = True

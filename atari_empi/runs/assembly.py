@@ -1,7 +1,9 @@
 """From a Config to the objects that train. This is the one place that applies `fast/`."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import torch
@@ -88,15 +90,20 @@ def check_wrappers(configs: Collection[Config]) -> None:
         make_emulator(config, PROTOCOLS[config.protocol])
 
 
-def _make_env(config: Config, seeds: Sequence[int]) -> AtariEnv:
-    rules = PROTOCOLS[config.protocol]
-    return AtariEnv(make_emulator(config, rules), rules, seeds)
+def start_envs(config: Config, rules: Rules, seeds: Sequence[Sequence[int]]) -> list[AtariEnv]:
+    """An env for each list of seeds."""
+    emulators = (make_emulator(config, rules) for _ in seeds)
+    columns = (emulators, itertools.repeat(rules), seeds)
+    if config.backend == "gymnasium":  # users' wrappers need not be safe in threads
+        return list(map(AtariEnv, *columns))
+    # Making an emulator and starting its game each load the ROM, and the second frees the GIL.
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(AtariEnv, *columns))
 
 
 def make_envs(config: Config) -> list[AtariEnv]:
-    return [
-        _make_env(config, training_seeds(config.seed, i, config.envs)) for i in range(config.envs)
-    ]
+    seeds = [training_seeds(config.seed, i, config.envs) for i in range(config.envs)]
+    return start_envs(config, PROTOCOLS[config.protocol], seeds)
 
 
 def for_playing(network: ActorCritic, device: str) -> ActorCritic:
@@ -144,8 +151,12 @@ def make_trainer(
 
 
 def _make_audit(config: Config, envs: list[AtariEnv], should_stop: Callable[[], bool]) -> Audit:
+    def make_env(index: int, audit: int) -> AtariEnv:
+        rules, seeds = PROTOCOLS[config.protocol], audit_seeds(config.seed, index, len(envs), audit)
+        return AtariEnv(make_emulator(config, rules), rules, seeds)
+
     return Audit(
-        make_env=lambda i, audit: _make_env(config, audit_seeds(config.seed, i, len(envs), audit)),
+        make_env=make_env,
         head_starts=lambda: [env.game_steps for env in envs],
         interval=config.audit_every,
         length=config.audit_steps,

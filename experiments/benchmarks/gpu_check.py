@@ -23,7 +23,8 @@ from atari_empi.runs.files import write_json
 from experiments.benchmarks.time_to_score import first_at_target
 
 ROOT = Path(__file__).parents[2]
-SECONDS = {"tests": 150, "throughput": 30, "pong": 200}
+# Starting 128 envs takes about 20 of a throughput part's seconds.
+SECONDS = {"tests": 130, "throughput": 35, "pong": 200}
 SECONDS_TO_STOP = 10
 MINIATURE = ("--network=small", "--envs=2", "--rollout-steps=8", "--empi.minibatch-size=16")
 

@@ -11,6 +11,8 @@ from atari_empi.envs.emulators import Frame, GymnasiumEmulator, NativeEmulator
 from atari_empi.envs.protocols import PROTOCOLS
 from atari_empi.envs.replay import restore_envs, save_envs
 from atari_empi.envs.seeds import MAX_RUN_SEED, audit_seeds, evaluation_seeds, training_seeds
+from atari_empi.runs.assembly import start_envs
+from atari_empi.runs.parsing import make_config
 
 CLASSIC, STICKY = PROTOCOLS.values()
 both_back_ends = pytest.mark.parametrize("kind", [NativeEmulator, GymnasiumEmulator])
@@ -186,3 +188,16 @@ def test_a_wrapper_changes_the_reward_and_not_the_score():
     env = AtariEnv(GymnasiumEmulator("qbert", CLASSIC, [f"{__name__}:always_punish"]), CLASSIC, [0])
     assert {step.reward for step in play(env, [5] * 80)} == {-0.5}
     assert env.score >= 25
+
+
+def test_envs_that_start_side_by_side_play_as_those_that_start_alone():
+    seeds = [[seed] for seed in range(6)]
+    together = start_envs(make_config({"game": "phoenix"}), STICKY, seeds)
+    alone = [AtariEnv(NativeEmulator("phoenix", STICKY), STICKY, each) for each in seeds]
+    for action in np.random.default_rng(0).integers(18, size=100).tolist():
+        for env in together + alone:
+            env.send(action)
+            env.receive()
+    screens = [[env.observation.tobytes() for env in envs] for envs in (together, alone)]
+    assert screens[0] == screens[1]
+    assert len(set(screens[0])) > 1
