@@ -19,7 +19,7 @@ from atari_empi.runs.config import flatten
 from atari_empi.runs.stopping import EXIT_STOPPED, StopRequest
 from atari_empi.runs.toml import read_toml
 from atari_empi.sweeps import runner, slurm
-from atari_empi.sweeps.backlog import Backlog, code_to_freeze, config_of, find_backlog, planned
+from atari_empi.sweeps.backlog import Backlog, code_to_freeze, find_backlog, planned, planned_config
 from atari_empi.sweeps.cost import REFERENCE_STEPS_PER_SECOND, rough_cost
 from atari_empi.sweeps.experiment import Experiment, load_experiment
 from atari_empi.sweeps.folder import SweepFolder
@@ -145,7 +145,7 @@ def run_work(arguments: argparse.Namespace) -> int:
     name, *others = arguments.names
     if others:
         raise UserError("--here takes one run")
-    config = config_of(sweep, name, sweep.read_plan(name))
+    config = planned_config(sweep, name)
     as_train = argparse.Namespace(
         out=sweep.run(name).path,
         config=None,

@@ -38,6 +38,7 @@ def _make_trunk(config: Config) -> nn.Module:
     layers = plugins.build(NETWORKS.get(config.network, config.network), "network", config.groups)
     if not isinstance(layers, nn.Module):
         raise UserError(f"network: {config.network} must return a torch.nn.Module")
+    assert config.frame_gain is not None
     return pixel_trunk(layers, Frames(config.frame_gain, config.motion_gain))
 
 

@@ -86,9 +86,9 @@ class _CommonSettings(Settings, extra="allow"):
     """Whether actor and critic share layers. By default separate for TRPO, otherwise shared."""
     center_frames: bool = True
     """Subtract a frozen mean frame. Turn it off to match published set-ups."""
-    frame_gain: PositiveOrAuto = 1.0
-    """Multiplies the frames that the network sees. auto measures the centred frames when the
-    network is first made, and amplifies faint ones up to 4 times."""
+    frame_gain: PositiveOrAuto | None = None
+    """Multiplies the frames that the network sees. auto measures them when the network is first
+    made, and amplifies faint ones up to 4 times. By default auto, or 1 without center-frames."""
     motion_gain: NonNegative = 0.0
     """Above 0, the three older frames give way to the differences between neighbouring frames,
     multiplied by this."""
@@ -120,6 +120,7 @@ class _CommonSettings(Settings, extra="allow"):
     def _resolve_and_check(self) -> Self:
         self.resolve(
             anneal_steps=self.anneal_steps or max(BENCHMARK_STEPS, self.steps),
+            frame_gain=self.frame_gain or ("auto" if self.center_frames else 1.0),
             trunk=self.trunk or SETTINGS.get(self.algo, AlgorithmSettings).default_trunk,
         )
         if self.steps > self.horizon:

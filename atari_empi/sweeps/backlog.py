@@ -79,14 +79,34 @@ def config_of(sweep: SweepFolder, name: str, settings: Mapping[str, Any]) -> Con
     except UserError:
         if not folder.exists():
             raise
-        earlier_defaults = [migrations.upgrade_settings(settings, version=1)]
+        stored = folder.manifest().config.defining_settings()
+        first = migrations.upgrade_settings(settings, version=1)
+        earlier_defaults = [{key: first[key] for key in first.keys() & stored.keys()}]
         if sweep.settings_file(name).exists():
-            stored, plan = folder.manifest().config.defining_settings(), sweep.read_plan(name)
+            plan = sweep.read_plan(name)
             earlier_defaults.append({key: stored[key] for key in stored.keys() - plan.keys()})
         for defaults in earlier_defaults:
             with contextlib.suppress(UserError):
                 return restart.config_for(folder, {**defaults, **settings}, inherit=False)
         raise
+
+
+def planned_config(sweep: SweepFolder, name: str) -> Config:
+    """A sweep that began when the gain was 1 by default keeps that, so that its seeds compare."""
+    plan = sweep.read_plan(name)
+    if not (sweep.run(name).exists() or "init_from" in plan) and _began_without_gain(sweep):
+        plan = {"frame_gain": 1.0} | plan
+    return config_of(sweep, name, plan)
+
+
+def _began_without_gain(sweep: SweepFolder) -> bool:
+    for file in sweep.planned.glob("*.toml"):
+        with contextlib.suppress(UserError):  # it has not begun, or is damaged
+            config = sweep.run(file.stem).manifest().config
+            chosen = config.init_from or "frame_gain" in sweep.read_plan(file.stem)
+            if config.center_frames and config.frame_gain == 1 and not chosen:
+                return True
+    return False
 
 
 def _require_same_plan(sweep: SweepFolder, name: str, given: dict[str, Any], verb: str) -> None:

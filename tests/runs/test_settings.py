@@ -105,3 +105,11 @@ def test_an_unreadable_file_names_its_fault(tmp_path, content, message):
     (tmp_path / "a.toml").write_bytes(content)
     with pytest.raises(UserError, match=message):
         read_toml(tmp_path / "a.toml")
+
+
+@pytest.mark.parametrize(
+    ("given", "gain"),
+    [({}, "auto"), ({"center_frames": False}, 1), ({"frame_gain": 2}, 2)],
+)
+def test_only_centred_frames_have_their_gain_measured_by_default(given, gain):
+    assert make_config(given).frame_gain == gain

@@ -91,3 +91,11 @@ def test_snapshots_of_an_abandoned_stretch_are_kept_and_name_nothing(parent, tmp
     train(run.path, steps=128)
     assert run.snapshots() == [128]
     assert len(list(run.path.glob("snapshots/*.abandoned.pt"))) == 3
+
+
+def test_a_run_and_its_child_keep_a_gain_that_is_no_longer_the_default(tmp_path):
+    settings = tiny(center_frames=True, steps=64)
+    old = train(tmp_path / "old", **settings, frame_gain=1)
+    assert train(old.path, **settings | {"steps": 128}).manifest().config.frame_gain == 1
+    child = train(tmp_path / "child", **settings, init_from=old.path)
+    assert answers(f"{child.path}@0").equal(answers(old.path))

@@ -11,7 +11,7 @@ import pytest
 from atari_empi import RunFolder, UserError
 from atari_empi.algorithms.settings import DEFAULT_SCALES
 from atari_empi.cli import main
-from atari_empi.sweeps.backlog import config_of, find_backlog
+from atari_empi.sweeps.backlog import config_of, find_backlog, planned_config
 from atari_empi.sweeps.folder import SweepFolder
 from atari_empi.sweeps.runner import share_out
 from atari_empi.sweeps.standings import read_standings
@@ -92,6 +92,19 @@ def test_a_run_of_format_1_with_no_plan_outlives_a_change_of_default(
     run.config_file.write_text(json.dumps(stored | {"format_version": 1}))
     monkeypatch.setitem(DEFAULT_SCALES, "rms", 0.5)
     assert find_backlog(SweepFolder(tmp_path), {"run": tiny()}).states == {"run": "finished"}
+
+
+@pytest.mark.parametrize(("chosen", "sibling_gain"), [({}, 1), ({"frame_gain": 1}, "auto")])
+def test_a_sweep_keeps_the_default_gain_that_it_began_with(trained, tmp_path, chosen, sibling_gain):
+    sweep, settings = SweepFolder(tmp_path), tiny(center_frames=True)
+    run = RunFolder(shutil.copytree(trained.path, tmp_path / "begun"))
+    stored = json.loads(run.config_file.read_text())
+    stored["settings"] |= {"center_frames": True, "frame_gain": 1.0}
+    run.config_file.write_text(json.dumps(stored))
+    sweep.write_plan({"begun": settings | chosen, "waiting": settings | {"seed": 2}})
+    begun, waiting = planned_config(sweep, "begun"), planned_config(sweep, "waiting")
+    assert (begun.frame_gain, waiting.frame_gain) == (1, sibling_gain)
+    assert begun.audit_every == waiting.audit_every > 0
 
 
 def test_a_grid_may_start_from_other_runs(trained, tmp_path):
