@@ -13,8 +13,12 @@ from atari_empi.runs.parsing import plugin_group_of, setting_fields, spelled
 from atari_empi.settings import parse_count
 
 
+def _is_switch(field: FieldInfo) -> bool:
+    return field.annotation in (bool, bool | None)
+
+
 def choices(field: FieldInfo) -> tuple[str, ...]:
-    if field.annotation is bool:
+    if _is_switch(field):
         return ("true", "false")
     kind: Any = field.annotation
     if type(None) in typing.get_args(kind):
@@ -45,7 +49,7 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
             default=argparse.SUPPRESS,
             metavar="|".join(choices(field)) or "VALUE",
             help=text.replace("%", "%%"),
-            **({"nargs": "?", "const": "true"} if field.annotation is bool else {}),
+            **({"nargs": "?", "const": "true"} if _is_switch(field) else {}),
         )
 
 

@@ -146,11 +146,13 @@ def make_trainer(
         estimators = _make_estimators(config)
         if config.audit_every and config.audit_steps:
             # First, or a stop in it would save plug-ins that had seen an iteration never logged.
-            estimators = {"audit": _make_audit(config, envs, should_stop), **estimators}
+            estimators = {"audit": _make_audit(config, envs, should_stop, capture), **estimators}
         return Trainer(collector, algorithm, config.horizon, estimators)
 
 
-def _make_audit(config: Config, envs: list[AtariEnv], should_stop: Callable[[], bool]) -> Audit:
+def _make_audit(
+    config: Config, envs: list[AtariEnv], should_stop: Callable[[], bool], capture: Callable | None
+) -> Audit:
     def make_env(index: int, audit: int) -> AtariEnv:
         rules, seeds = PROTOCOLS[config.protocol], audit_seeds(config.seed, index, len(envs), audit)
         return AtariEnv(make_emulator(config, rules), rules, seeds)
@@ -164,6 +166,7 @@ def _make_audit(config: Config, envs: list[AtariEnv], should_stop: Callable[[], 
         gamma=config.gamma,
         seed=config.seed,
         should_stop=should_stop,
+        capture=capture,
     )
 
 

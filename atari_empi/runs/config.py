@@ -104,8 +104,9 @@ class _CommonSettings(Settings, extra="allow"):
     """Where to train; auto takes CUDA when it is there."""
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     """PyTorch's threads. By default the smallest limit that the process was given."""
-    cuda_graphs: bool = False
-    """On a GPU, capture acting and the minibatch step as CUDA graphs. Not yet run on one."""
+    cuda_graphs: bool | None = None
+    """On a GPU, replay acting and the minibatch step as CUDA graphs. By default on, unless the
+    network or the algorithm is your own."""
     checkpoint_every: Positive = 300.0
     """Seconds between checkpoints."""
     keep_every: Count | None = None
@@ -123,6 +124,9 @@ class _CommonSettings(Settings, extra="allow"):
             frame_gain=self.frame_gain or ("auto" if self.center_frames else 1.0),
             trunk=self.trunk or SETTINGS.get(self.algo, AlgorithmSettings).default_trunk,
         )
+        if self.cuda_graphs is None:
+            # A replay runs no Python, so a counter or a branch in users' code would go stale.
+            self.resolve(cuda_graphs=self.algo in ALGORITHMS and self.network in NETWORKS)
         if self.steps > self.horizon:
             raise ValueError(
                 f"steps: {self.steps:,} is past anneal-steps, {self.horizon:,}, where the "

@@ -26,6 +26,7 @@ ROOT = Path(__file__).parents[2]
 # Starting 128 envs takes about 20 of a throughput part's seconds.
 SECONDS = {"tests": 130, "throughput": 35, "pong": 200}
 SECONDS_TO_STOP = 10
+ITERATIONS = {8: 30, 128: 6}
 MINIATURE = ("--network=small", "--envs=2", "--rollout-steps=8", "--empi.minibatch-size=16")
 
 
@@ -55,9 +56,10 @@ def parts(miniature: bool) -> Iterator[tuple[str, dict[str, Any]]]:
     tests = ["tests/test_networks.py"] if miniature else ["-m", "cuda", "tests/training"]
     yield "tests", within(limits["tests"], "pytest", "-q", *tests)
 
-    for envs, graphs in [(8, True)] if miniature else itertools.product((8, 128), (False, True)):
+    for envs, graphs in [(8, True)] if miniature else itertools.product(ITERATIONS, (False, True)):
         flags = [f"--envs={envs}", f"--empi.minibatch-size={32 * envs}", f"--cuda-graphs={graphs}"]
-        outcome, metrics, _ = trained(limits["throughput"], *flags, *device)
+        steps = f"--steps={ITERATIONS[envs] * envs * 128}"
+        outcome, metrics, _ = trained(limits["throughput"], *flags, steps, *device)
         speeds = [row["time/steps_per_second"] for row in metrics[1:]]
         speed = statistics.median(speeds) if speeds else None
         yield (

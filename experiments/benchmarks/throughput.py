@@ -5,8 +5,10 @@ Every contender takes one iteration in turn, so a machine's moods reach them all
 
 import argparse
 import contextlib
+import re
 import statistics
 import sys
+from collections.abc import Iterable
 from functools import partial
 
 from atari_empi.reports.table import Table
@@ -26,14 +28,18 @@ def contenders(device_name: str, game: str) -> dict[str, Loop]:
             settings = {"algo": algo, "precision": precision, "device": device.type, "game": game}
             entries[f"{algo.upper()}, {precision}"] = partial(loops.ours, **settings)
     if device.type == "cuda":
-        entries["EMPI, CUDA graphs"] = partial(
-            loops.ours, game=game, device="cuda", cuda_graphs=True
+        entries["EMPI, no CUDA graphs"] = partial(
+            loops.ours, game=game, device="cuda", cuda_graphs=False
         )
     for algo, name in PEERS.items():
         for kind in VECTOR_ENVS:
             settings = {"algo": algo, "vector_env": kind, "device": device.type, "game": game}
             entries[f"{name}, {kind}"] = partial(loops.peer, **settings)
     return entries | {"Floor": partial(loops.floor, device=device.type, game=game)}
+
+
+def peers_of(name: str, names: Iterable[str]) -> list[str]:
+    return [each for each in names if each.startswith(PEERS["trpo" if "TRPO" in name else "ppo"])]
 
 
 def results(turns: dict[str, list[Turn]]) -> Table:
@@ -45,9 +51,9 @@ def results(turns: dict[str, list[Turn]]) -> Table:
 
     rows = []
     for name in turns:
-        peer = PEERS["trpo" if "TRPO" in name else "ppo"]
-        ratios = speed_ratios(name, min((n for n in turns if n.startswith(peer)), key=seconds))
-        of_floor = statistics.median(speed_ratios(name, "Floor")) if "EMPI" in name else None
+        ratios = speed_ratios(name, min(peers_of(name, turns), key=seconds))
+        has_floor = "EMPI" in name and "Floor" in turns
+        of_floor = statistics.median(speed_ratios(name, "Floor")) if has_floor else None
         spread = (statistics.median(ratios), min(ratios), max(ratios))
         memory = round(turns[name][-1].peak_megabytes)
         rows.append((name, round(loops.BATCH / seconds(name)), *spread, of_floor, memory))
@@ -60,13 +66,13 @@ def main() -> None:
     parser.add_argument("--game", default="breakout", help="As ALE names its ROM.")
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     parser.add_argument(
-        "--brief", action="store_true", help="Only EMPI, PPO, SB3's PPO and the floor."
+        "--only", default="", help="A pattern for the rows' names, such as 'EMPI|SB3 PPO, Dummy'."
     )
     arguments = parser.parse_args()
-    entries = contenders(arguments.device, arguments.game)
-    if arguments.brief:
-        names = [*list(entries)[:2], f"{PEERS['ppo']}, {VECTOR_ENVS[0]}", "Floor"]
-        entries = {name: entries[name] for name in names}
+    everyone = contenders(arguments.device, arguments.game)
+    entries = {name: loop for name, loop in everyone.items() if re.search(arguments.only, name)}
+    if not entries or not all(peers_of(name, entries) for name in entries):
+        parser.error(f"--only must keep each row's peer; the rows are {'; '.join(everyone)}")
     with contextlib.ExitStack() as stack:
         players = {
             name: stack.enter_context(contextlib.closing(Player(loop)))

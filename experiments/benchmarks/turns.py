@@ -27,7 +27,8 @@ class _Done(BaseException):
 
 
 def _serve(loop: Loop, connection: Connection) -> None:
-    os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+    mode = "disabled" if os.environ.get("WANDB_MODE") == "disabled" else "offline"
+    os.environ.update(WANDB_MODE=mode, WANDB_ERROR_REPORTING="false")
     started = time.perf_counter()
 
     def tick() -> None:
