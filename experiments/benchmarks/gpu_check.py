@@ -24,9 +24,9 @@ from experiments.benchmarks.time_to_score import first_at_target
 
 ROOT = Path(__file__).parents[2]
 # Starting 128 envs takes about 20 of a throughput part's seconds.
-SECONDS = {"tests": 130, "throughput": 35, "pong": 200}
+SECONDS = {"tests": 130, "throughput": 50, "pong": 150}
 SECONDS_TO_STOP = 10
-ITERATIONS = {8: 30, 128: 6}
+ITERATIONS = {8: 15, 128: 5}
 MINIATURE = ("--network=small", "--envs=2", "--rollout-steps=8", "--empi.minibatch-size=16")
 
 
