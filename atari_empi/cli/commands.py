@@ -3,8 +3,8 @@
 import argparse
 import re
 from collections.abc import Sequence
-from importlib.metadata import version
 
+from atari_empi import __version__
 from atari_empi.cli import evaluate, flags, init, report, sweep, tracking, train, verify
 from atari_empi.errors import UserError
 from atari_empi.runs.parsing import dotted_settings, spelled
@@ -16,7 +16,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         description="Train Atari agents with EMPI, TRPO and PPO, and estimate what each update "
         "could have cost.",
     )
-    parser.add_argument("--version", action="version", version=f"%(prog)s {version('atari-empi')}")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command")
     for module in (init, train, verify, sweep, evaluate, report, tracking):
         module.add_commands(commands)

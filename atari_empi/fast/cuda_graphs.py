@@ -15,7 +15,8 @@ class Graphed(Generic[Result]):
     """Calls `function` a few times as it is, then captures it and replays the capture.
 
     Every call takes effect exactly once, so the function may step an optimizer. The next call
-    overwrites the tensors of the result.
+    overwrites the tensors of the result. Make only a few: PyTorch lends 32 streams in turn, and
+    destroying a graph frees the workspace of any other that shares its stream.
     """
 
     def __init__(self, function: Callable[..., Result]) -> None:
@@ -32,7 +33,9 @@ class Graphed(Generic[Result]):
             # Destroying another graph during a capture is an error.
             gc.collect()
             self._inputs = [tensor.clone() for tensor in inputs]
-            with torch.cuda.graph(self._graph, stream=self._stream):
+            with torch.cuda.graph(
+                self._graph, stream=self._stream, capture_error_mode="thread_local"
+            ):
                 self._result = self._function(*self._inputs)
         for captured, tensor in zip(self._inputs, inputs, strict=True):
             captured.copy_(tensor)

@@ -128,7 +128,7 @@ def make_trainer(
     bf16 = placement.dtype == torch.bfloat16
     plain = architecture.make_network(config, envs[0].action_count, bf16)
     network = accelerate(plain.to(placement.device))
-    capture = Graphed if config.cuda_graphs and placement.device.type == "cuda" else None
+    capture = Graphed if config.wants_graphs and placement.device.type == "cuda" else None
     # Streams apart from the one behind the first weights; run seeds are below 2²⁰.
     generator = torch.Generator().manual_seed(2**31 + config.seed)
     context = Context(config.gamma, generator, config.advantage_error, capture, config.gae_lambda)
@@ -146,13 +146,11 @@ def make_trainer(
         estimators = _make_estimators(config)
         if config.audit_every and config.audit_steps:
             # First, or a stop in it would save plug-ins that had seen an iteration never logged.
-            estimators = {"audit": _make_audit(config, envs, should_stop, capture), **estimators}
+            estimators = {"audit": _make_audit(config, envs, should_stop), **estimators}
         return Trainer(collector, algorithm, config.horizon, estimators)
 
 
-def _make_audit(
-    config: Config, envs: list[AtariEnv], should_stop: Callable[[], bool], capture: Callable | None
-) -> Audit:
+def _make_audit(config: Config, envs: list[AtariEnv], should_stop: Callable[[], bool]) -> Audit:
     def make_env(index: int, audit: int) -> AtariEnv:
         rules, seeds = PROTOCOLS[config.protocol], audit_seeds(config.seed, index, len(envs), audit)
         return AtariEnv(make_emulator(config, rules), rules, seeds)
@@ -166,7 +164,6 @@ def _make_audit(
         gamma=config.gamma,
         seed=config.seed,
         should_stop=should_stop,
-        capture=capture,
     )
 
 

@@ -106,7 +106,7 @@ class _CommonSettings(Settings, extra="allow"):
     """PyTorch's threads. By default the smallest limit that the process was given."""
     cuda_graphs: bool | None = None
     """On a GPU, replay acting and the minibatch step as CUDA graphs. By default on, unless the
-    network or the algorithm is your own."""
+    network, the algorithm or an estimator is your own."""
     checkpoint_every: Positive = 300.0
     """Seconds between checkpoints."""
     keep_every: Count | None = None
@@ -124,9 +124,6 @@ class _CommonSettings(Settings, extra="allow"):
             frame_gain=self.frame_gain or ("auto" if self.center_frames else 1.0),
             trunk=self.trunk or SETTINGS.get(self.algo, AlgorithmSettings).default_trunk,
         )
-        if self.cuda_graphs is None:
-            # A replay runs no Python, so a counter or a branch in users' code would go stale.
-            self.resolve(cuda_graphs=self.algo in ALGORITHMS and self.network in NETWORKS)
         if self.steps > self.horizon:
             raise ValueError(
                 f"steps: {self.steps:,} is past anneal-steps, {self.horizon:,}, where the "
@@ -183,6 +180,12 @@ class _CommonSettings(Settings, extra="allow"):
         """The user's own code that the run needs, each as module:name."""
         named = (self.algo, self.network)
         return (*(name for name in named if ":" in name), *self.estimators, *self.wrappers)
+
+    @property
+    def wants_graphs(self) -> bool:
+        """A replay runs no Python, so a counter, a branch or a hook of the user's goes stale."""
+        built_in = self.algo in SETTINGS and self.network in NETWORKS and not self.estimators
+        return built_in if self.cuda_graphs is None else self.cuda_graphs
 
     def used_settings(self, *, without: Collection[str] = ()) -> dict[str, Any]:
         """The settings as nested JSON values, apart from those of the other algorithms."""

@@ -10,20 +10,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from atari_empi import __version__
 from atari_empi.runs import plugins
 from atari_empi.runs.config import flatten
 
 _PACKAGE_ROOT = Path(__file__).parents[1]
 _NOT_TRAINING = {"cli", "play", "reports", "sweeps", "tabular", "tracking"}
-_PACKAGES = (
-    "atari-empi",
-    "torch",
-    "ale-py",
-    "gymnasium",
-    "numpy",
-    "opencv-python-headless",
-    "wandb",
-)
+_PACKAGES = ("torch", "ale-py", "gymnasium", "numpy", "opencv-python-headless", "wandb")
 
 
 def git_commit() -> str | None:
@@ -61,7 +54,7 @@ def describe_launch(steps: int, own_code: Iterable[str], **placement: Any) -> di
         "git_commit": git_commit(),
         "source_digest": plugins.digest(everything),
         "plugins": {name: plugins.digest(files) for name, files in sources.items()},
-        "packages": {"python": platform.python_version(), **versions},
+        "packages": {"python": platform.python_version(), "atari-empi": __version__, **versions},
         **placement,
     }
 

@@ -82,7 +82,6 @@ class Audit(Estimator):
     seed: int
     should_stop: Callable[[], bool] = lambda: False
     lam: float = LAMBDA
-    capture: Callable[[Callable], Callable] | None = None
 
     @_global_randomness_kept()
     def before_batch(self, previous: ActorCritic, network: ActorCritic, steps: int) -> Estimates:
@@ -131,13 +130,7 @@ class Audit(Estimator):
         """Each env's mean gain, and the number of steps behind them."""
         length = math.ceil(min(PIECE, self.length) / len(envs))
         collector = Collector(
-            envs,
-            network,
-            generator,
-            length=length,
-            gamma=self.gamma,
-            gae_lambda=0,
-            capture=self.capture,
+            envs, network, generator, length=length, gamma=self.gamma, gae_lambda=0
         )
         traces = GainTraces(len(envs), self.gamma, self.lam)
 
