@@ -13,7 +13,7 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	touch $@
 
 train: install
-	$(BIN)/atari-empi train --config experiments/quickstart.toml --out runs/quickstart-pong
+	$(BIN)/atari-empi train --config experiments/quickstart.toml --steps 250k --out runs/quickstart-pong
 	$(BIN)/atari-empi report runs/quickstart-pong
 	$(BIN)/atari-empi evaluate runs/quickstart-pong --episodes 8
 

@@ -5,15 +5,36 @@ import pytest
 import torch
 
 from atari_empi import UserError, train
+from atari_empi.algorithms.ppo import PPO
 from atari_empi.runs.assembly import make_envs, place
 from atari_empi.runs.parsing import make_config
 from atari_empi.runs.toml import read_toml
 from tests.helpers import tiny
 
 
+class Mine(PPO):
+    pass
+
+
 @pytest.mark.parametrize("text", ["10M", "1e7", "10_000_000", "10,000,000", "10 m", "10000k", 1e7])
 def test_counts(text):
     assert make_config({"steps": text}).steps == 10_000_000
+
+
+@pytest.mark.parametrize(
+    ("settings", "wanted"),
+    [
+        ({}, True),
+        ({"algo": "trpo", "network": "hadamax"}, True),
+        ({"cuda_graphs": "false"}, False),
+        ({"network": "atari_empi.networks:small"}, False),
+        ({"algo": "tests.runs.test_settings:Mine"}, False),
+        ({"estimators": "atari_empi.training.estimates:HoldOut"}, False),
+        ({"network": "atari_empi.networks:small", "cuda_graphs": True}, True),
+    ],
+)
+def test_graphs_are_the_default_for_built_in_code_only(settings, wanted):
+    assert make_config(settings).wants_graphs is wanted
 
 
 def test_unset_values_and_lists_work_as_wandb_agent_writes_them():
