@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 install: $(VENV)/installed
 
-$(VENV)/installed: pyproject.toml constraints.txt
+$(VENV)/installed: pyproject.toml constraints.txt atari_empi/__init__.py
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) ".[dev]"
 	touch $@
