@@ -26,6 +26,12 @@ def choices(field: FieldInfo) -> tuple[str, ...]:
     return typing.get_args(kind) if typing.get_origin(kind) is Literal else ()
 
 
+def value_options(field: FieldInfo) -> dict[str, Any]:
+    """How argparse takes a setting: left out unless given, and a switch may stand alone."""
+    options = {"default": argparse.SUPPRESS, "metavar": "|".join(choices(field)) or "VALUE"}
+    return options | ({"nargs": "?", "const": "true"} if _is_switch(field) else {})
+
+
 def explanation(field: FieldInfo) -> str:
     return " ".join(str(field.description).split())
 
@@ -44,12 +50,7 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
         default = default_text(field)
         text = explanation(field) + (f" (default: {default})" if default else "")
         groups[title].add_argument(
-            f"--{spelled(name)}",
-            dest=name,
-            default=argparse.SUPPRESS,
-            metavar="|".join(choices(field)) or "VALUE",
-            help=text.replace("%", "%%"),
-            **({"nargs": "?", "const": "true"} if _is_switch(field) else {}),
+            f"--{spelled(name)}", dest=name, help=text.replace("%", "%%"), **value_options(field)
         )
 
 

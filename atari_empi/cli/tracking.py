@@ -4,7 +4,7 @@ import argparse
 import os
 from typing import Any
 
-from atari_empi.cli.flags import choices, given_settings, path
+from atari_empi.cli.flags import given_settings, path, value_options
 from atari_empi.envs.protocols import PROTOCOLS
 from atari_empi.errors import UserError
 from atari_empi.runs.parsing import make_config
@@ -23,12 +23,7 @@ def add_commands(commands: Any) -> None:
     )
     corrections = parser.add_argument_group("corrections, which are stored in each run")
     for name, field in WandbSettings.model_fields.items():
-        corrections.add_argument(
-            f"--wandb.{name}",
-            default=argparse.SUPPRESS,
-            metavar="|".join(choices(field)) or "VALUE",
-            **({"nargs": "?", "const": "true"} if field.annotation is bool else {}),
-        )
+        corrections.add_argument(f"--wandb.{name}", **value_options(field))
     parser.set_defaults(run=run_sync)
 
     parser = commands.add_parser("workspace", help="save the EMPI-against-TRPO panels in W&B")
