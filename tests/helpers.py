@@ -114,15 +114,17 @@ def batch_from(network, size=64, envs=4, **changes):
         "cut_rows": torch.arange(len(values) - envs, len(values), device=values.device),
         "cut_observations": observations[:envs],
         "episode_steps": torch.randint_like(values, 50),
+        "idle_steps": torch.zeros_like(values, dtype=torch.long),
     }
     return Batch(observations=observations, envs=envs, **(columns | changes))
 
 
-def make_algorithm(name, network, gamma=0.99, advantage_error=0.0, cuda_graphs=False, **settings):
+def make_algorithm(
+    name, network, gamma=0.99, advantage_error=0.0, cuda_graphs=False, idle_coef=0.0, **settings
+):
     kind = resolve_name(ALGORITHMS[name])
-    context = Context(
-        gamma, torch.Generator().manual_seed(0), advantage_error, Graphed if cuda_graphs else None
-    )
+    generator, capture = torch.Generator().manual_seed(0), Graphed if cuda_graphs else None
+    context = Context(gamma, generator, advantage_error, capture, idle_coef=idle_coef)
     return kind(network, kind.Settings(**{"minibatch_size": 32, **settings}), context)
 
 

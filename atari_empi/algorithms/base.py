@@ -25,6 +25,7 @@ class Context:
     capture: Callable[[Callable], Callable] | None = None
     """Makes a function of fixed shapes replay as one CUDA graph."""
     gae_lambda: float = 0.95
+    idle_coef: float = 0.0
 
 
 class Update(NamedTuple):

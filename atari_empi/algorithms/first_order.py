@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from atari_empi import bounds
 from atari_empi.algorithms.base import Algorithm, Context, Update
 from atari_empi.algorithms.descent import Descent, value_loss
+from atari_empi.algorithms.exploration import exploration_bonus
 from atari_empi.algorithms.reuse import Window
 from atari_empi.algorithms.settings import FirstOrderSettings, ReusingSettings
 from atari_empi.networks import ActorCritic
@@ -16,7 +16,7 @@ from atari_empi.training.batch import Batch
 
 
 class FirstOrderAlgorithm(Algorithm):
-    """Ascends `objective` beside an entropy bonus and the value loss, in minibatches."""
+    """Ascends `objective` beside the exploration bonus and the value loss, in minibatches."""
 
     Settings = FirstOrderSettings
     settings: FirstOrderSettings
@@ -52,19 +52,21 @@ class FirstOrderAlgorithm(Algorithm):
     def update(self, batch: Batch, progress: float) -> Update:
         self.progress.fill_(progress)
         steps = self.training_steps(batch)
-        columns = (steps.observations, steps.returns, *self.samples(steps))
+        columns = (steps.observations, steps.returns, steps.idle, *self.samples(steps))
         return Update(self.descent.run(columns, progress, epoch=len(batch)))
 
     def training_steps(self, batch: Batch) -> Batch:
         return batch
 
     def _loss(
-        self, observations: Tensor, returns: Tensor, *columns: Tensor
+        self, observations: Tensor, returns: Tensor, idle: Tensor, *columns: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         outputs = self.network.read_heads(observations)
         policy = -self.objective(outputs["policy"], *columns)
         value = value_loss(outputs["value"], returns)
-        bonus = self.settings.entropy_coef * bounds.entropy(outputs["policy"]).mean()
+        bonus = exploration_bonus(
+            outputs["policy"], idle, self.settings.entropy_coef, self.context.idle_coef
+        ).mean()
         extra = self.extra_losses(outputs, *columns)
         total = sum(extra.values(), policy + self.settings.value_coef * value - bonus)
         terms = {"policy": policy, "value": value, **extra}

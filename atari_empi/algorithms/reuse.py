@@ -44,6 +44,7 @@ class Window:
             columns = saved | {
                 "observations": _expanded(saved["observations"], saved["cut_observations"])
             }
+            columns.setdefault("idle_steps", torch.zeros_like(saved["actions"]))  # format 2
             moved = {
                 name: columns[name].to(self._network.device) for name in columns.keys() - {"envs"}
             }

@@ -16,6 +16,7 @@ from atari_empi.algorithms.base import (
     standardize,
 )
 from atari_empi.algorithms.descent import Descent, value_loss
+from atari_empi.algorithms.exploration import exploration_bonus
 from atari_empi.algorithms.natural_gradient import (
     conjugate_gradient,
     fisher_product,
@@ -58,13 +59,13 @@ class TRPO(Algorithm):
 
     def _gradient(self, batch: Batch, advantages: Tensor) -> Tensor:
         gradient = torch.zeros_like(flatten(self._parameters))
-        columns = (batch.observations, batch.log_probs, batch.actions, advantages)
+        columns = (batch.observations, batch.log_probs, batch.actions, advantages, batch.idle)
         pieces = (column.split(self.settings.minibatch_size) for column in columns)
-        for observations, old, actions, piece_advantages in zip(*pieces, strict=True):
+        for observations, old, actions, piece_advantages, idle in zip(*pieces, strict=True):
             new = self.network.log_probs(observations)
             gains = bounds.sampled_gains(old, new, actions, piece_advantages)
-            objective = (gains + self.settings.entropy_coef * bounds.entropy(new)).sum()
-            gradient += flat_gradient(objective / len(batch), self._parameters)
+            bonus = exploration_bonus(new, idle, self.settings.entropy_coef, self.context.idle_coef)
+            gradient += flat_gradient((gains + bonus).sum() / len(batch), self._parameters)
         require_finite({"the policy gradient's norm": gradient.norm().item()})
         return gradient
 

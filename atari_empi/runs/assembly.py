@@ -131,7 +131,14 @@ def make_trainer(
     capture = Graphed if config.wants_graphs and placement.device.type == "cuda" else None
     # Streams apart from the one behind the first weights; run seeds are below 2²⁰.
     generator = torch.Generator().manual_seed(2**31 + config.seed)
-    context = Context(config.gamma, generator, config.advantage_error, capture, config.gae_lambda)
+    context = Context(
+        config.gamma,
+        generator,
+        config.advantage_error,
+        capture,
+        config.gae_lambda,
+        config.idle_coef,
+    )
     collector = Collector(
         envs,
         network,

@@ -77,6 +77,9 @@ class _CommonSettings(Settings, extra="allow"):
     advantage_error: NonNegative = 0.0
     """Corollary 2's c: how wrong you assume an advantage can be. It enters bound/lower and EMPI's
     penalty."""
+    idle_coef: NonNegative = 0.02
+    """Weight of the bonus that brings rare actions back after 500 steps without a reward, which
+    ends loops. Set it to 0 to match published set-ups."""
     network: str = "nature"
     """nature is the Nature CNN, small a CNN for laptops, impala the IMPALA ResNet, and hadamax a
     max-pooled, normalised CNN for GPUs. Your own is module:callable."""

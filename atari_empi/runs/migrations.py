@@ -8,7 +8,12 @@ from atari_empi.errors import UserError
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# A sweep's frozen code, which may be an earlier release's, must be able to read its plans.
+PLAN_VERSION = 2
+
+# The defaults that have moved since format 1, as they were before.
+EARLIER_DEFAULTS = {"frame_gain": 1.0, "idle_coef": 0.0}
 
 _FIRST_ORDER_1 = {
     "minibatch_size": 256,
@@ -55,11 +60,11 @@ _RUN_1 = {
     "advantage_error": 0.0,
     "network": "nature",
     "center_frames": True,
-    "frame_gain": 1.0,
     "motion_gain": 0.0,
     "backend": "native",
     "precision": "auto",
     "audit_every": 0,
+    **EARLIER_DEFAULTS,
 }
 
 
@@ -74,6 +79,12 @@ def format_of(stored: Mapping[str, Any], path: object) -> int:
 
 def upgrade_settings(settings: Mapping[str, Any], version: int) -> dict[str, Any]:
     """Dotted settings, where one that was never stored takes the value that it had then."""
+    filled = upgrade_plan(settings, version)
+    return filled if version > 2 else {"idle_coef": 0.0} | filled
+
+
+def upgrade_plan(settings: Mapping[str, Any], version: int) -> dict[str, Any]:
+    """From format 2 on, what a plan leaves out is for the sweep's own code and runs to say."""
     if version > 1:
         return dict(settings)
     algo = settings.get("algo", _RUN_1["algo"])
@@ -85,8 +96,18 @@ def upgrade_settings(settings: Mapping[str, Any], version: int) -> dict[str, Any
 
 
 def upgrade_checkpoint(state: dict[str, Any], version: int) -> dict[str, Any]:
-    if version > 1:
-        return state
+    for upgrade in (_checkpoint_1_to_2, _checkpoint_2_to_3)[version - 1 :]:
+        state = upgrade(state)
+    return state
+
+
+def _checkpoint_2_to_3(state: dict[str, Any]) -> dict[str, Any]:
+    trainer = state["trainer"]
+    envs = len(trainer.get("episode_steps", ()))  # a snapshot has none
+    return state | {"trainer": trainer | {"idle_steps": [0] * envs}}
+
+
+def _checkpoint_1_to_2(state: dict[str, Any]) -> dict[str, Any]:
     trainer, old = state["trainer"], state["trainer"]["network"]
     upgraded: dict[str, Any] = {
         "network": _plain_network(old),

@@ -109,8 +109,9 @@ class Session:
     def _resume(self, recovery: Recovery) -> None:
         with self.folder.writing():
             recovery.apply()
+        collector = self._trainer.collector
         for index in restore_envs(self._envs, recovery.saved.state["envs"], self._should_stop):
-            self._trainer.collector.episode_steps[index] = 0
+            collector.episode_steps[index] = collector.idle_steps[index] = 0
             log.warning("env %d did not replay to its saved state, and begins a new game", index)
 
     def _launch(self, is_new: bool) -> Mirror:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from atari_empi.errors import UserError
 from atari_empi.runs import migrations, restart
-from atari_empi.runs.config import Config, flatten
+from atari_empi.runs.config import ARCHITECTURE, Config, flatten
 from atari_empi.sweeps.folder import SweepFolder
 from atari_empi.sweeps.frozen_code import NextCopy
 
@@ -80,8 +80,8 @@ def config_of(sweep: SweepFolder, name: str, settings: Mapping[str, Any]) -> Con
         if not folder.exists():
             raise
         stored = folder.manifest().config.defining_settings()
-        first = migrations.upgrade_settings(settings, version=1)
-        earlier_defaults = [{key: first[key] for key in first.keys() & stored.keys()}]
+        releases = (migrations.upgrade_settings(settings, version) for version in (2, 1))
+        earlier_defaults = [{key: old[key] for key in old.keys() & stored} for old in releases]
         if sweep.settings_file(name).exists():
             plan = sweep.read_plan(name)
             earlier_defaults.append({key: stored[key] for key in stored.keys() - plan.keys()})
@@ -92,21 +92,23 @@ def config_of(sweep: SweepFolder, name: str, settings: Mapping[str, Any]) -> Con
 
 
 def planned_config(sweep: SweepFolder, name: str) -> Config:
-    """A sweep that began when the gain was 1 by default keeps that, so that its seeds compare."""
+    """A sweep that began before a default moved keeps the old one, so that its seeds compare."""
     plan = sweep.read_plan(name)
-    if not (sweep.run(name).exists() or "init_from" in plan) and _began_without_gain(sweep):
-        plan = {"frame_gain": 1.0} | plan
+    if not sweep.run(name).exists():
+        inherited = ARCHITECTURE if "init_from" in plan else ()
+        plan = {k: v for k, v in _outdated_defaults(sweep) if k not in inherited} | plan
     return config_of(sweep, name, plan)
 
 
-def _began_without_gain(sweep: SweepFolder) -> bool:
+def _outdated_defaults(sweep: SweepFolder) -> Iterator[tuple[str, Any]]:
+    """The earlier defaults that a run of the sweep has, where its plan would now give another."""
     for file in sweep.planned.glob("*.toml"):
         with contextlib.suppress(UserError):  # it has not begun, or is damaged
-            config = sweep.run(file.stem).manifest().config
-            chosen = config.init_from or "frame_gain" in sweep.read_plan(file.stem)
-            if config.center_frames and config.frame_gain == 1 and not chosen:
-                return True
-    return False
+            stored, plan = sweep.run(file.stem).manifest().config, sweep.read_plan(file.stem)
+            today = restart.new_config(plan)
+            for key, old in migrations.EARLIER_DEFAULTS.items():
+                if getattr(stored, key) == old != getattr(today, key):
+                    yield key, old
 
 
 def _require_same_plan(sweep: SweepFolder, name: str, given: dict[str, Any], verb: str) -> None:

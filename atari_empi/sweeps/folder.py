@@ -45,7 +45,7 @@ class SweepFolder:
         """Store each run's dotted settings, which a job reads in place of the experiment file."""
         self.planned.mkdir(parents=True, exist_ok=True)
         for name, settings in runs.items():
-            plan = {"format_version": migrations.FORMAT_VERSION, **self.plan_of(settings)}
+            plan = {"format_version": migrations.PLAN_VERSION, **self.plan_of(settings)}
             # JSON's strings, numbers, booleans and lists are TOML's too.
             text = "".join(
                 f"{spelled(key)} = {json.dumps(value, ensure_ascii=False)}\n"
@@ -57,7 +57,7 @@ class SweepFolder:
         """Dotted settings, in today's format. No plug-in is imported."""
         tables = read_toml(file := self.settings_file(name))
         version = migrations.format_of({"format_version": tables.pop("format-version", 1)}, file)
-        return migrations.upgrade_settings(dotted_settings(tables), version)
+        return migrations.upgrade_plan(dotted_settings(tables), version)
 
     @contextlib.contextmanager
     def planning(self) -> Iterator[None]:

@@ -11,6 +11,8 @@ from atari_empi.networks import CHUNK, ActorCritic
 
 # Old steps that today's policy likes more than twice as much weigh no more for that.
 MAX_IMPORTANCE = 2.0
+# Half a minute of play, and five horizons at γ = 0.99.
+IDLE_AFTER = 500
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Trajectories:
     """Terminated or truncated."""
     episode_steps: Tensor
     """Steps since the learner's episode began, as floats."""
+    idle_steps: Tensor
+    """Steps since then or since the last reward, whichever came later."""
     cut_rows: Tensor
     """The steps whose next observation is in no row: the last ones, and the truncated."""
     cut_observations: Tensor
@@ -33,6 +37,11 @@ class Trajectories:
 
     def __len__(self) -> int:
         return len(self.actions)
+
+    @property
+    def idle(self) -> Tensor:
+        """The steps that follow a long wait for a reward, as those of a policy in a loop do."""
+        return self.idle_steps >= IDLE_AFTER
 
 
 @dataclass(frozen=True)

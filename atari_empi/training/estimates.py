@@ -108,7 +108,11 @@ class Bounds(Estimator):
         gamma, error = algorithm.context.gamma, algorithm.context.advantage_error
         estimates = estimate_bounds(batch, iteration.new_log_probs, gamma, error, algorithm.max_kl)
         require_finite(estimates)
-        return {**estimates, "critic/explained_variance": explained_variance(batch)}
+        return {
+            **estimates,
+            "critic/explained_variance": explained_variance(batch),
+            "policy/idle_share": batch.idle.double().mean().item(),
+        }
 
 
 class HoldOut(Estimator):

@@ -125,6 +125,7 @@ class Trainer:
             "estimators": {name: each.state_dict() for name, each in self._estimators.items()},
             "generator": self.algorithm.context.generator.get_state(),
             "episode_steps": list(self.collector.episode_steps),
+            "idle_steps": list(self.collector.idle_steps),
             "recent_scores": list(self._recent_scores),
             "games": self._games,
             "elapsed": self._elapsed,
@@ -140,6 +141,7 @@ class Trainer:
             self._estimators[name].load_state_dict(state["estimators"][name])
         self.algorithm.context.generator.set_state(state["generator"])
         self.collector.episode_steps = list(state["episode_steps"])
+        self.collector.idle_steps = list(state["idle_steps"])
         self._recent_scores = deque(state["recent_scores"], maxlen=100)
         self._games = state["games"]
         self._elapsed = state["elapsed"]

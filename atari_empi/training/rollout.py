@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from atari_empi.envs.interface import Env, Game
+from atari_empi.envs.interface import Env, Game, Step
 from atari_empi.fast.process import torch_threads
 from atari_empi.networks import ActorCritic
 from atari_empi.training.batch import Batch, Trajectories, assess
@@ -21,17 +21,10 @@ class Rollout(NamedTuple):
     acting_seconds: float
 
 
-class _Outcomes:
-    """What the envs were sent and what they answered, as (time, envs) arrays on the host."""
-
-    def __init__(self, length: int, envs: int) -> None:
-        self.actions = np.zeros((length, envs), int)
-        self.rewards = np.zeros((length, envs))
-        self.terminated = np.zeros((length, envs), bool)
-        self.ended = np.zeros((length, envs), bool)
-        self.episode_steps = np.zeros((length, envs), int)
-        self.final_observations: dict[int, np.ndarray] = {}
-        self.games: list[tuple[int, Game]] = []
+def _steps_since(events: np.ndarray, carried: Sequence[int]) -> np.ndarray:
+    """Steps since each env's last event: before each row of `events`, and after the last."""
+    times, start = np.arange(len(events) + 1)[:, None], -np.array(carried)
+    return times - np.maximum.accumulate([start, *np.where(events, times[1:], start)])
 
 
 class Collector:
@@ -50,6 +43,7 @@ class Collector:
     ) -> None:
         self.envs = envs
         self.episode_steps = [0] * len(envs)
+        self.idle_steps = [0] * len(envs)
         self._network = network
         self._generator = generator
         self._length = length
@@ -69,7 +63,8 @@ class Collector:
             (self._length, *self._staging.shape), device=network.device
         )
         features = next(network.heads.parameters()).new_empty((*shape, network.features))
-        outcomes = _Outcomes(*shape)
+        actions: list[int] = []
+        outcomes: list[Step] = []
         noise = self._gumbel_noise()
         groups = self._groups()
         acting_seconds = 0.0
@@ -79,22 +74,27 @@ class Collector:
             for step in range(self._length):
                 for group in groups:
                     if step:
-                        self._receive(step - 1, group, outcomes)
+                        outcomes += [env.receive() for env in self.envs[group]]
                     started = time.perf_counter()
                     seen = self._observe(group, into=observations[step, group])
                     chosen, encoded = self._decide(seen, noise[step, group])
-                    actions = chosen.tolist()  # the step's one host sync
+                    sent = chosen.tolist()  # the step's one host sync
                     acting_seconds += time.perf_counter() - started
-                    for env, action in zip(self.envs[group], actions, strict=True):
+                    for env, action in zip(self.envs[group], sent, strict=True):
                         env.send(action)
                     features[step, group] = encoded
-                    outcomes.actions[step, group] = actions
-            self._receive(self._length - 1, slice(0, len(self.envs)), outcomes)
-        steps = self._trajectories(observations, outcomes)
+                    actions += sent
+            outcomes += [env.receive() for env in self.envs]
+        steps = self._trajectories(observations, actions, outcomes)
         batch = assess(
             steps, network, self._gamma, self._gae_lambda, features=features.flatten(0, 1)
         )
-        return Rollout(batch, outcomes.games, acting_seconds)
+        games = [
+            ((row // steps.envs + 1) * steps.envs, outcome.game)
+            for row, outcome in enumerate(outcomes)
+            if outcome.game is not None
+        ]
+        return Rollout(batch, games, acting_seconds)
 
     def _groups(self) -> list[slice]:
         """The envs that act together.
@@ -123,38 +123,32 @@ class Collector:
         features = self._network.encode(self._network.trunk, observations)
         return (self._network.heads["policy"](features) + noise).argmax(-1), features
 
-    def _receive(self, step: int, group: slice, outcomes: _Outcomes) -> None:
-        for index in range(group.start, group.stop):
-            outcome = self.envs[index].receive()
-            ended = outcome.terminated or outcome.truncated
-            outcomes.rewards[step, index] = outcome.reward
-            outcomes.terminated[step, index] = outcome.terminated
-            outcomes.ended[step, index] = ended
-            outcomes.episode_steps[step, index] = self.episode_steps[index]
-            self.episode_steps[index] = 0 if ended else self.episode_steps[index] + 1
-            if outcome.final_observation is not None:
-                row = step * len(self.envs) + index
-                outcomes.final_observations[row] = outcome.final_observation
-            if outcome.game is not None:
-                outcomes.games.append(((step + 1) * len(self.envs), outcome.game))
-
-    def _trajectories(self, observations: Tensor, outcomes: _Outcomes) -> Trajectories:
+    def _trajectories(
+        self, observations: Tensor, actions: list[int], outcomes: list[Step]
+    ) -> Trajectories:
         device, envs = self._network.device, len(self.envs)
         dtype = next(self._network.heads.parameters()).dtype
+        *numbers, finals, _ = zip(*outcomes, strict=True)
+        rewards, terminated, truncated = (np.reshape(each, (-1, envs)) for each in numbers)
+        ended = terminated | truncated
+        episode_steps = _steps_since(ended, self.episode_steps)
+        idle_steps = _steps_since(ended | (rewards != 0), self.idle_steps)
+        self.episode_steps, self.idle_steps = episode_steps[-1].tolist(), idle_steps[-1].tolist()
         first = (self._length - 1) * envs
         cut = {first + index: env.observation for index, env in enumerate(self.envs)}
-        cut |= outcomes.final_observations
+        cut |= {row: final for row, final in enumerate(finals) if final is not None}
 
         def column(array: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
             return torch.as_tensor(array, dtype=dtype, device=device).flatten()
 
         return Trajectories(
             observations=observations.flatten(0, 1),
-            actions=column(outcomes.actions),
-            rewards=column(outcomes.rewards, dtype),
-            terminated=column(outcomes.terminated),
-            ended=column(outcomes.ended),
-            episode_steps=column(outcomes.episode_steps, dtype),
+            actions=column(np.array(actions)),
+            rewards=column(rewards, dtype),
+            terminated=column(terminated),
+            ended=column(ended),
+            episode_steps=column(episode_steps[:-1], dtype),
+            idle_steps=column(idle_steps[:-1]),
             cut_rows=column(np.array([*cut])),
             cut_observations=torch.as_tensor(np.stack([*cut.values()]), device=device),
             envs=envs,

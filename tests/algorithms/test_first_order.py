@@ -80,7 +80,7 @@ def test_the_minibatch_loop_neither_syncs_nor_mixes_devices(algo, settings):
     frames = torch.empty(64, 4, 84, 84, dtype=torch.uint8, device="meta")
     batch = batch_from(network, observations=frames)
     algorithm = make_algorithm(algo, network, **settings)
-    samples = () if algo == "trpo" else algorithm.samples(batch)
+    samples = () if algo == "trpo" else (batch.idle, *algorithm.samples(batch))
     names, means = algorithm.descent.run_epochs((frames, batch.returns, *samples))
     assert means.is_meta
     assert "loss/value" in names

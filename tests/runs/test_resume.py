@@ -54,6 +54,14 @@ def test_a_run_killed_at_random_moments_ends_as_an_unbroken_one(tmp_path, algo, 
     assert list(broken.episodes())
 
 
+def test_the_wait_for_a_reward_is_counted_across_a_restart(tmp_path):
+    settings = tiny(game="freeway", envs=1, rollout_steps=256, steps=768)
+    unbroken = train(tmp_path / "unbroken", **settings)
+    train(tmp_path / "broken", **settings | {"steps": 256})
+    assert record_of(train(tmp_path / "broken", **settings).path) == record_of(unbroken.path)
+    assert [line["policy/idle_share"] for line in unbroken.metrics()] == [0, 12 / 256, 1]
+
+
 def stop_at(folder, steps, **settings):
     return train(
         folder, should_stop=lambda: steps_of(folder) >= steps, **tiny(steps=640, **settings)
@@ -201,7 +209,7 @@ def test_a_full_disk_in_a_save_keeps_the_checkpoint_before(copy, monkeypatch):
 
 def test_a_newer_format_is_refused(copy):
     stored = json.loads(copy.config_file.read_text())
-    copy.config_file.write_text(json.dumps(stored | {"format_version": 3}))
+    copy.config_file.write_text(json.dumps(stored | {"format_version": 99}))
     with pytest.raises(UserError, match="upgrade"):
         train(copy.path, **tiny())
 

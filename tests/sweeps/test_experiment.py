@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from atari_empi import UserError
-from atari_empi.runs.migrations import FORMAT_VERSION
+from atari_empi.runs.migrations import PLAN_VERSION
 from atari_empi.runs.parsing import make_config
 from atari_empi.runs.toml import read_toml
 from atari_empi.sweeps.backlog import find_backlog
@@ -116,7 +116,7 @@ def test_a_run_that_waits_for_a_local_sweep_may_not_change(load, tmp_path, edit,
 def test_a_plan_of_format_1_keeps_the_defaults_of_its_day(tmp_path):
     sweep = SweepFolder(tmp_path)
     sweep.write_plan({"new": {"seed": 2}})
-    assert read_toml(sweep.settings_file("new"))["format-version"] == FORMAT_VERSION
+    assert read_toml(sweep.settings_file("new"))["format-version"] == PLAN_VERSION
     sweep.settings_file("old").write_text('wandb.project = "a/b"\nempi.penalty = "max"\n')
     sweep.settings_file("next").write_text("format-version = 99\n")
     assert {"empi.scale": 0.0025, "empi.epochs": 4}.items() < sweep.read_plan("old").items()

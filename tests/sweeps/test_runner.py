@@ -89,6 +89,7 @@ def test_a_run_of_format_1_with_no_plan_outlives_a_change_of_default(
     run = RunFolder(shutil.copytree(trained.path, tmp_path / "run"))
     stored = json.loads(run.config_file.read_text())
     stored["settings"]["empi"]["scale"] = 0.015
+    del stored["settings"]["idle_coef"]
     run.config_file.write_text(json.dumps(stored | {"format_version": 1}))
     monkeypatch.setitem(DEFAULT_SCALES, "rms", 0.5)
     assert find_backlog(SweepFolder(tmp_path), {"run": tiny()}).states == {"run": "finished"}
@@ -105,6 +106,18 @@ def test_a_sweep_keeps_the_default_gain_that_it_began_with(trained, tmp_path, ch
     begun, waiting = planned_config(sweep, "begun"), planned_config(sweep, "waiting")
     assert (begun.frame_gain, waiting.frame_gain) == (1, sibling_gain)
     assert begun.audit_every == waiting.audit_every > 0
+
+
+def test_a_sweep_that_began_in_format_2_goes_on_without_the_idle_bonus(trained, tmp_path):
+    sweep, runs = SweepFolder(tmp_path), {"begun": tiny(), "waiting": tiny(seed=2)}
+    run = RunFolder(shutil.copytree(trained.path, tmp_path / "begun"))
+    sweep.write_plan(runs)
+    assert planned_config(sweep, "waiting").idle_coef > 0
+    stored = json.loads(run.config_file.read_text())
+    del stored["settings"]["idle_coef"]
+    run.config_file.write_text(json.dumps(stored | {"format_version": 2}))
+    assert [planned_config(sweep, name).idle_coef for name in runs] == [0, 0]
+    assert find_backlog(sweep, runs).states == {"begun": "finished", "waiting": "to train"}
 
 
 def test_a_grid_may_start_from_other_runs(trained, tmp_path):

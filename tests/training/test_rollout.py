@@ -69,6 +69,19 @@ def test_episode_time_carries_across_batches():
     assert times == [[0, 1], [2, 0], [1, 2]]
 
 
+class Sparse(Scripted):
+    """Pays what it shows."""
+
+    def receive(self):
+        return super().receive()._replace(reward=float(self.observation[0]))
+
+
+def test_the_wait_for_a_reward_ends_with_any_reward_or_with_the_episode():
+    rollouts = collector([Sparse([0, 0, 0, -1, 0, 0, 0]), Sparse([0] * 20)], 4, gamma=0.9)
+    waits = torch.cat([rollouts.collect().batch.idle_steps for _ in range(2)]).view(-1, 2)
+    assert waits.T.tolist() == [[0, 1, 2, 0, 1, 2, 0, 1], [*range(8)]]
+
+
 def test_actions_follow_the_policy():
     rollouts = collector([Scripted([0, 0]) for _ in range(50)], 100, gamma=0.9)
     rollouts._network.heads["policy"].bias.data = torch.tensor([0.7, 0.2, 0.1]).log()
