@@ -124,6 +124,7 @@ class Session:
             device=device.type,
             precision=precision,
             threads=threads,
+            cuda_graphs=self._trainer.algorithm.context.capture is not None,
         )
         if self.folder.exists():
             stored, wandb_id, launches = self.folder.manifest()

@@ -70,7 +70,10 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     everyone = contenders(arguments.device, arguments.game)
-    entries = {name: loop for name, loop in everyone.items() if re.search(arguments.only, name)}
+    try:
+        entries = {name: loop for name, loop in everyone.items() if re.search(arguments.only, name)}
+    except re.error as error:
+        parser.error(f"--only is not a regular expression: {error}")
     if not entries or not all(peers_of(name, entries) for name in entries):
         parser.error(f"--only must keep each row's peer; the rows are {'; '.join(everyone)}")
     with contextlib.ExitStack() as stack:
