@@ -1,6 +1,7 @@
 """The run folder, which is the record of a run. docs/runs.md describes its format."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -37,6 +38,12 @@ class Manifest(NamedTuple):
     wandb_id: str
     launches: list[dict[str, Any]]
     """The code, packages and hardware of each start, oldest first."""
+
+    @property
+    def first_release(self) -> tuple[int, ...]:
+        """The version of this package that began the run, as numbers; empty if it is unknown."""
+        packages = self.launches[0].get("packages", {}) if self.launches else {}
+        return tuple(map(int, re.findall(r"\d+", packages.get("atari-empi", ""))))
 
 
 class Status(NamedTuple):
@@ -84,6 +91,10 @@ class RunFolder:
             raise UserError(f"{self.config_file} is damaged: it lacks {error}") from error
         except (UserError, AttributeError, TypeError) as error:
             raise UserError(f"{self.config_file} is damaged: {error}") from error
+
+    def stored_format(self) -> int:
+        stored = files.parse_object(self.config_file.read_bytes(), self.config_file)
+        return migrations.format_of(stored, self.config_file)
 
     def write_manifest(self, manifest: Manifest) -> None:
         stored = {

@@ -1,6 +1,6 @@
 """What earlier releases stored, brought up to today's format as it is read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from atari_empi.errors import UserError
@@ -12,8 +12,10 @@ FORMAT_VERSION = 3
 # A sweep's frozen code, which may be an earlier release's, must be able to read its plans.
 PLAN_VERSION = 2
 
-# The defaults that have moved since format 1, as they were before.
-EARLIER_DEFAULTS = {"frame_gain": 1.0, "idle_coef": 0.0}
+# Each default that has moved: the release that moved it, and its value until then.
+_MOVED = {"frame_gain": ((0, 3), 1.0), "idle_coef": ((0, 5), 0.0)}
+# The format that first stored each setting that is newer than sweeps' frozen code.
+_ADDED = {"idle_coef": 3}
 
 _FIRST_ORDER_1 = {
     "minibatch_size": 256,
@@ -64,7 +66,7 @@ _RUN_1 = {
     "backend": "native",
     "precision": "auto",
     "audit_every": 0,
-    **EARLIER_DEFAULTS,
+    **{name: value for name, (_, value) in _MOVED.items()},
 }
 
 
@@ -79,8 +81,18 @@ def format_of(stored: Mapping[str, Any], path: object) -> int:
 
 def upgrade_settings(settings: Mapping[str, Any], version: int) -> dict[str, Any]:
     """Dotted settings, where one that was never stored takes the value that it had then."""
-    filled = upgrade_plan(settings, version)
-    return filled if version > 2 else {"idle_coef": 0.0} | filled
+    unknown_then = {name: _MOVED[name][1] for name, added in _ADDED.items() if version < added}
+    return unknown_then | upgrade_plan(settings, version)
+
+
+def least_format(settings: Iterable[str]) -> int:
+    """The earliest format whose code can be given a plan with these settings."""
+    return max([PLAN_VERSION, *(_ADDED.get(name, 0) for name in settings)])
+
+
+def moved_defaults(release: tuple[int, ...]) -> dict[str, Any]:
+    """That release's defaults, where today's differ."""
+    return {name: value for name, (moved, value) in _MOVED.items() if release < moved}
 
 
 def upgrade_plan(settings: Mapping[str, Any], version: int) -> dict[str, Any]:

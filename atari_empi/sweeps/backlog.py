@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from atari_empi.errors import UserError
 from atari_empi.runs import migrations, restart
 from atari_empi.runs.config import ARCHITECTURE, Config, flatten
+from atari_empi.runs.folder import RunFolder
 from atari_empi.sweeps.folder import SweepFolder
-from atari_empi.sweeps.frozen_code import NextCopy
+from atari_empi.sweeps.frozen_code import NextCopy, frozen_format
 
 
 class Backlog(NamedTuple):
@@ -55,7 +56,23 @@ def find_backlog(
 
 def code_to_freeze(sweep: SweepFolder, backlog: Backlog, update_code: bool) -> NextCopy | None:
     code = NextCopy(sweep, backlog.plugins)
-    return code if code.is_due(update_code or not backlog.begun) else None
+    update = update_code or not backlog.begun
+    if not update and sweep.newest_copy():
+        _require_code_that_reads(sweep, backlog)
+    return code if code.is_due(update) else None
+
+
+def _require_code_that_reads(sweep: SweepFolder, backlog: Backlog) -> None:
+    """Or the runs would fail only once they had waited in the queue."""
+    known = frozen_format(sweep)
+    for name in backlog.to_train:
+        folder = sweep.run(name)
+        stored = folder.stored_format() if folder.exists() else 0
+        if max(stored, migrations.least_format(backlog.plans[name])) > known:
+            raise UserError(
+                f"{folder.path} has a setting or a format that is newer than this sweep's code. "
+                "Give --update-code to go on with today's code, which keeps the runs' settings."
+            )
 
 
 @contextlib.contextmanager
@@ -79,9 +96,11 @@ def config_of(sweep: SweepFolder, name: str, settings: Mapping[str, Any]) -> Con
     except UserError:
         if not folder.exists():
             raise
-        stored = folder.manifest().config.defining_settings()
-        releases = (migrations.upgrade_settings(settings, version) for version in (2, 1))
-        earlier_defaults = [{key: old[key] for key in old.keys() & stored} for old in releases]
+        manifest = folder.manifest()
+        stored, then = manifest.config.defining_settings(), manifest.first_release
+        first = migrations.upgrade_plan(settings, version=1)
+        earlier = first if then < (0, 2) else migrations.moved_defaults(then)
+        earlier_defaults = [{key: earlier[key] for key in earlier.keys() & stored.keys()}]
         if sweep.settings_file(name).exists():
             plan = sweep.read_plan(name)
             earlier_defaults.append({key: stored[key] for key in stored.keys() - plan.keys()})
@@ -92,28 +111,26 @@ def config_of(sweep: SweepFolder, name: str, settings: Mapping[str, Any]) -> Con
 
 
 def planned_config(sweep: SweepFolder, name: str) -> Config:
-    """A sweep that began before a default moved keeps the old one, so that its seeds compare."""
     plan = sweep.read_plan(name)
-    if not sweep.run(name).exists():
-        inherited = ARCHITECTURE if "init_from" in plan else ()
-        plan = {k: v for k, v in _outdated_defaults(sweep) if k not in inherited} | plan
-    return config_of(sweep, name, plan)
+    return config_of(sweep, name, plan if sweep.run(name).exists() else _as_begun(sweep, plan))
 
 
-def _outdated_defaults(sweep: SweepFolder) -> Iterator[tuple[str, Any]]:
-    """The earlier defaults that a run of the sweep has, where its plan would now give another."""
-    for file in sweep.planned.glob("*.toml"):
-        with contextlib.suppress(UserError):  # it has not begun, or is damaged
-            stored, plan = sweep.run(file.stem).manifest().config, sweep.read_plan(file.stem)
-            today = restart.new_config(plan)
-            for key, old in migrations.EARLIER_DEFAULTS.items():
-                if getattr(stored, key) == old != getattr(today, key):
-                    yield key, old
+def _as_begun(sweep: SweepFolder, plan: Mapping[str, Any]) -> dict[str, Any]:
+    """A sweep keeps the defaults of the release that began it, so that its seeds compare."""
+    defaults: dict[str, Any] = {}
+    for file in sweep.path.glob("*/config.json"):
+        with contextlib.suppress(UserError):  # it is damaged
+            defaults |= migrations.moved_defaults(RunFolder(file.parent).manifest().first_release)
+    inherited = ARCHITECTURE if "init_from" in plan else ()
+    return {key: defaults[key] for key in defaults if key not in inherited} | dict(plan)
 
 
 def _require_same_plan(sweep: SweepFolder, name: str, given: dict[str, Any], verb: str) -> None:
     plan = {"anneal_steps": given["anneal_steps"]} | sweep.read_plan(name)
-    configs = map(restart.new_config, (plan, sweep.plan_of(given)))
+    plans = [plan, sweep.plan_of(given)]
+    if plans[0].keys() != plans[1].keys():  # this reads every run of the sweep
+        plans = [_as_begun(sweep, each) for each in plans]
+    configs = map(restart.new_config, plans)
     if changes := restart.listed_changes(*(flatten(each.used_settings()) for each in configs)):
         raise UserError(
             f"{sweep.run(name).path} {verb} queued or running with other settings "

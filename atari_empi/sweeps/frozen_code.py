@@ -5,6 +5,7 @@ Copies are numbered and never changed, since a running process imports from its 
 
 import filecmp
 import logging
+import re
 import shutil
 from collections.abc import Collection
 from pathlib import Path
@@ -20,6 +21,13 @@ LARGEST_COPIED_BYTES = 2**24
 
 _COMMIT = Path("atari_empi", "COMMIT")
 _PLUGINS = Path("PLUGINS")
+
+
+def frozen_format(sweep: SweepFolder) -> int:
+    """The latest format that the sweep's newest copy can open."""
+    copy = sweep.code / str(sweep.newest_copy())
+    source = (copy / "atari_empi" / "runs" / "migrations.py").read_text(encoding="utf-8")
+    return int(re.findall(r"^FORMAT_VERSION = (\d+)", source, re.MULTILINE)[0])
 
 
 class NextCopy:

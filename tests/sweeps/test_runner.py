@@ -11,8 +11,9 @@ import pytest
 from atari_empi import RunFolder, UserError
 from atari_empi.algorithms.settings import DEFAULT_SCALES
 from atari_empi.cli import main
-from atari_empi.sweeps.backlog import config_of, find_backlog, planned_config
+from atari_empi.sweeps.backlog import code_to_freeze, config_of, find_backlog, planned_config
 from atari_empi.sweeps.folder import SweepFolder
+from atari_empi.sweeps.frozen_code import NextCopy
 from atari_empi.sweeps.runner import share_out
 from atari_empi.sweeps.standings import read_standings
 from tests.helpers import COMMAND, as_toml, record_of, run_command, steps_of, tiny, wait_until
@@ -83,41 +84,59 @@ def test_a_removed_line_is_a_change_but_a_moved_default_is_none(trained, tmp_pat
     assert (config.center_frames, config.device) == (False, "auto")
 
 
+def as_if_begun_by(release, version, trained, path, **settings):
+    run = RunFolder(shutil.copytree(trained.path, path))
+    stored = json.loads(run.config_file.read_text())
+    stored["launches"][0]["packages"]["atari-empi"] = release
+    stored["settings"] |= settings
+    if version < 3:
+        del stored["settings"]["idle_coef"]
+    run.config_file.write_text(json.dumps(stored | {"format_version": version}))
+
+
 def test_a_run_of_format_1_with_no_plan_outlives_a_change_of_default(
     trained, tmp_path, monkeypatch
 ):
-    run = RunFolder(shutil.copytree(trained.path, tmp_path / "run"))
-    stored = json.loads(run.config_file.read_text())
-    stored["settings"]["empi"]["scale"] = 0.015
-    del stored["settings"]["idle_coef"]
-    run.config_file.write_text(json.dumps(stored | {"format_version": 1}))
+    as_if_begun_by("0.1.0", 1, trained, tmp_path / "run")
     monkeypatch.setitem(DEFAULT_SCALES, "rms", 0.5)
     assert find_backlog(SweepFolder(tmp_path), {"run": tiny()}).states == {"run": "finished"}
 
 
-@pytest.mark.parametrize(("chosen", "sibling_gain"), [({}, 1), ({"frame_gain": 1}, "auto")])
-def test_a_sweep_keeps_the_default_gain_that_it_began_with(trained, tmp_path, chosen, sibling_gain):
+@pytest.mark.parametrize(
+    ("release", "gain", "idle_coef"),
+    [("0.2.1", 1, 0), ("0.4.0", "auto", 0), ("0.10.0", "auto", 0.02)],
+)
+def test_a_sweep_keeps_the_defaults_that_it_began_with(trained, tmp_path, release, gain, idle_coef):
     sweep, settings = SweepFolder(tmp_path), tiny(center_frames=True)
-    run = RunFolder(shutil.copytree(trained.path, tmp_path / "begun"))
-    stored = json.loads(run.config_file.read_text())
-    stored["settings"] |= {"center_frames": True, "frame_gain": 1.0}
-    run.config_file.write_text(json.dumps(stored))
-    sweep.write_plan({"begun": settings | chosen, "waiting": settings | {"seed": 2}})
-    begun, waiting = planned_config(sweep, "begun"), planned_config(sweep, "waiting")
-    assert (begun.frame_gain, waiting.frame_gain) == (1, sibling_gain)
-    assert begun.audit_every == waiting.audit_every > 0
+    expected = {"center_frames": True, "frame_gain": gain, "idle_coef": idle_coef}
+    as_if_begun_by(release, 3, trained, tmp_path / "begun", **expected)
+    runs = {"begun": settings, "waiting": settings | {"seed": 2}}
+    sweep.write_plan(runs | {"begun": settings | expected})
+    for config in (config_of(sweep, "begun", settings), planned_config(sweep, "waiting")):
+        assert (config.frame_gain, config.idle_coef) == (gain, idle_coef)
+        assert config.audit_every > 0
+    assert not find_backlog(sweep, {"waiting": runs["waiting"] | expected}, ["waiting"]).to_train
 
 
-def test_a_sweep_that_began_in_format_2_goes_on_without_the_idle_bonus(trained, tmp_path):
-    sweep, runs = SweepFolder(tmp_path), {"begun": tiny(), "waiting": tiny(seed=2)}
-    run = RunFolder(shutil.copytree(trained.path, tmp_path / "begun"))
-    sweep.write_plan(runs)
-    assert planned_config(sweep, "waiting").idle_coef > 0
-    stored = json.loads(run.config_file.read_text())
-    del stored["settings"]["idle_coef"]
-    run.config_file.write_text(json.dumps(stored | {"format_version": 2}))
-    assert [planned_config(sweep, name).idle_coef for name in runs] == [0, 0]
-    assert find_backlog(sweep, runs).states == {"begun": "finished", "waiting": "to train"}
+def test_a_line_that_gave_an_earlier_default_cannot_just_be_taken_out(trained, tmp_path):
+    sweep = SweepFolder(tmp_path)
+    as_if_begun_by("0.5.0", 3, trained, tmp_path / "run", idle_coef=0.0)
+    sweep.write_plan({"run": tiny(idle_coef=0)})
+    with pytest.raises(UserError, match=r"idle-coef: 0\.0 -> 0\.02"):
+        find_backlog(sweep, {"run": tiny()})
+
+
+@pytest.mark.parametrize(("version", "line"), [(2, {"idle_coef": 0}), (3, {})])
+def test_frozen_code_is_given_no_run_that_it_cannot_read(trained, tmp_path, version, line):
+    sweep = SweepFolder(tmp_path)
+    as_if_begun_by("0.4.0", version, trained, tmp_path / "run", idle_coef=0.0)
+    NextCopy(sweep, ()).write()
+    backlog = find_backlog(sweep, {"run": tiny(steps="1k", **line)})
+    assert code_to_freeze(sweep, backlog, update_code=False) is None
+    (sweep.code / "1/atari_empi/runs/migrations.py").write_text("FORMAT_VERSION = 2\n")
+    with pytest.raises(UserError, match="newer than this sweep's code"):
+        code_to_freeze(sweep, backlog, update_code=False)
+    assert code_to_freeze(sweep, backlog, update_code=True)
 
 
 def test_a_grid_may_start_from_other_runs(trained, tmp_path):
