@@ -18,7 +18,7 @@ from atari_empi.runs.parsing import make_config
 from atari_empi.training.rollout import Collector
 
 # Pong's games are long, so none of these steps waits for a reset.
-GAME, ENVS, LENGTH, ROUNDS = "pong", 64, 32, 9
+GAME, ENVS, LENGTH, ROUNDS = "pong", 64, 16, 15
 
 
 class OnePixel(nn.Module):
