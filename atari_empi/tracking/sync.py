@@ -1,5 +1,6 @@
 """Uploading run folders to W&B from a machine that has a network."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,6 +37,8 @@ def sync(
     folders = [folder for folder in find_runs(root) if folder.metrics_file.exists()]
     if not folders:
         raise UserError(f"there are no runs in {root}")
+    if len(folders) > 1 and os.environ.get("WANDB_NAME"):
+        raise UserError(f"WANDB_NAME would give all {len(folders)} runs one name; unset it")
     consent.require_online()
     for folder in folders:
         try:

@@ -46,6 +46,14 @@ def curve(rows):
     return [(row["iteration"], row["policy/kl"]) for row in rows]
 
 
+def test_many_runs_are_not_sent_under_one_name(server, sync, run, tmp_path):
+    shutil.copytree(run.path, tmp_path / "other")
+    with mock.patch.dict(os.environ, WANDB_NAME="left over"):
+        assert sync(RunFolder(tmp_path))[0] != 0
+        assert not server.groups
+        assert sync(run)[0] == 0
+
+
 def test_a_run_that_was_disabled_by_a_variable_stays_private(server, sync, tmp_path):
     settings = tiny(steps=64)
     del settings["wandb.mode"]
