@@ -116,7 +116,7 @@ def upgrade_checkpoint(state: dict[str, Any], version: int) -> dict[str, Any]:
 def _checkpoint_2_to_3(state: dict[str, Any]) -> dict[str, Any]:
     trainer = state["trainer"]
     envs = len(trainer.get("episode_steps", ()))  # a snapshot has none
-    return state | {"trainer": trainer | {"idle_steps": [0] * envs}}
+    return state | {"trainer": trainer | {"idle_steps": [-1] * envs}}
 
 
 def _checkpoint_1_to_2(state: dict[str, Any]) -> dict[str, Any]:

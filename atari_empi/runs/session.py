@@ -15,6 +15,7 @@ from atari_empi.runs.folder import Manifest, RunFolder, State, Status
 from atari_empi.runs.recovery import Recovery, has_checkpoint_files, plan_recovery
 from atari_empi.runs.weights import load_weights
 from atari_empi.tracking.mirror import Mirror, new_wandb_id, with_destination
+from atari_empi.training.batch import NO_REWARD_YET
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +112,7 @@ class Session:
             recovery.apply()
         collector = self._trainer.collector
         for index in restore_envs(self._envs, recovery.saved.state["envs"], self._should_stop):
-            collector.episode_steps[index] = collector.idle_steps[index] = 0
+            collector.episode_steps[index], collector.idle_steps[index] = 0, NO_REWARD_YET
             log.warning("env %d did not replay to its saved state, and begins a new game", index)
 
     def _launch(self, is_new: bool) -> Mirror:

@@ -13,6 +13,8 @@ from atari_empi.networks import CHUNK, ActorCritic
 MAX_IMPORTANCE = 2.0
 # Half a minute of play, and five horizons at γ = 0.99.
 IDLE_AFTER = 500
+# Until a game pays, the policy must be free to drift: that is how it finds Enduro's first reward.
+NO_REWARD_YET = -1
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Trajectories:
     episode_steps: Tensor
     """Steps since the learner's episode began, as floats."""
     idle_steps: Tensor
-    """Steps since then or since the last reward, whichever came later."""
+    """Steps since then or since a later reward; −1 until the game's first reward."""
     cut_rows: Tensor
     """The steps whose next observation is in no row: the last ones, and the truncated."""
     cut_observations: Tensor

@@ -11,7 +11,7 @@ from torch import Tensor
 from atari_empi.envs.interface import Env, Game, Step
 from atari_empi.fast.process import torch_threads
 from atari_empi.networks import ActorCritic
-from atari_empi.training.batch import Batch, Trajectories, assess
+from atari_empi.training.batch import NO_REWARD_YET, Batch, Trajectories, assess
 
 
 class Rollout(NamedTuple):
@@ -21,10 +21,11 @@ class Rollout(NamedTuple):
     acting_seconds: float
 
 
-def _steps_since(events: np.ndarray, carried: Sequence[int]) -> np.ndarray:
-    """Steps since each env's last event: before each row of `events`, and after the last."""
-    times, start = np.arange(len(events) + 1)[:, None], -np.array(carried)
-    return times - np.maximum.accumulate([start, *np.where(events, times[1:], start)])
+def _wait_after(wait: int, step: Step) -> int:
+    """What `Trajectories.idle_steps` becomes."""
+    if step.game is not None or (wait == NO_REWARD_YET and not step.reward):
+        return NO_REWARD_YET
+    return 0 if step.reward or step.terminated or step.truncated else wait + 1
 
 
 class Collector:
@@ -43,7 +44,7 @@ class Collector:
     ) -> None:
         self.envs = envs
         self.episode_steps = [0] * len(envs)
-        self.idle_steps = [0] * len(envs)
+        self.idle_steps = [NO_REWARD_YET] * len(envs)
         self._network = network
         self._generator = generator
         self._length = length
@@ -128,28 +129,28 @@ class Collector:
     ) -> Trajectories:
         device, envs = self._network.device, len(self.envs)
         dtype = next(self._network.heads.parameters()).dtype
-        *numbers, finals, _ = zip(*outcomes, strict=True)
-        rewards, terminated, truncated = (np.reshape(each, (-1, envs)) for each in numbers)
-        ended = terminated | truncated
-        episode_steps = _steps_since(ended, self.episode_steps)
-        idle_steps = _steps_since(ended | (rewards != 0), self.idle_steps)
-        self.episode_steps, self.idle_steps = episode_steps[-1].tolist(), idle_steps[-1].tolist()
+        rewards, terminated, truncated, finals, _ = zip(*outcomes, strict=True)
+        episode_steps, idle_steps = list(self.episode_steps), list(self.idle_steps)
+        for row, step in enumerate(outcomes):
+            episode_steps.append(0 if step.terminated or step.truncated else episode_steps[row] + 1)
+            idle_steps.append(_wait_after(idle_steps[row], step))
+        self.episode_steps, self.idle_steps = episode_steps[-envs:], idle_steps[-envs:]
         first = (self._length - 1) * envs
         cut = {first + index: env.observation for index, env in enumerate(self.envs)}
         cut |= {row: final for row, final in enumerate(finals) if final is not None}
 
-        def column(array: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
-            return torch.as_tensor(array, dtype=dtype, device=device).flatten()
+        def column(values: Sequence[float], dtype: torch.dtype | None = None) -> Tensor:
+            return torch.as_tensor(np.array(values), dtype=dtype, device=device)
 
         return Trajectories(
             observations=observations.flatten(0, 1),
-            actions=column(np.array(actions)),
+            actions=column(actions),
             rewards=column(rewards, dtype),
             terminated=column(terminated),
-            ended=column(ended),
-            episode_steps=column(episode_steps[:-1], dtype),
-            idle_steps=column(idle_steps[:-1]),
-            cut_rows=column(np.array([*cut])),
+            ended=column(terminated) | column(truncated),
+            episode_steps=column(episode_steps[:-envs], dtype),
+            idle_steps=column(idle_steps[:-envs]),
+            cut_rows=column([*cut]),
             cut_observations=torch.as_tensor(np.stack([*cut.values()]), device=device),
             envs=envs,
         )

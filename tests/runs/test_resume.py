@@ -54,12 +54,15 @@ def test_a_run_killed_at_random_moments_ends_as_an_unbroken_one(tmp_path, algo, 
     assert list(broken.episodes())
 
 
-def test_the_wait_for_a_reward_is_counted_across_a_restart(tmp_path):
-    settings = tiny(game="freeway", envs=1, rollout_steps=256, steps=768)
+def test_the_wait_for_a_reward_is_counted_across_a_restart(tmp_path, monkeypatch):
+    monkeypatch.setattr("atari_empi.training.batch.IDLE_AFTER", 20)
+    settings = tiny(game="pong", envs=1, steps=192)
     unbroken = train(tmp_path / "unbroken", **settings)
-    train(tmp_path / "broken", **settings | {"steps": 256})
-    assert record_of(train(tmp_path / "broken", **settings).path) == record_of(unbroken.path)
-    assert [line["policy/idle_share"] for line in unbroken.metrics()] == [0, 12 / 256, 1]
+    for steps in (96, 128, 192):
+        broken = train(tmp_path / "broken", **settings | {"steps": steps})
+    assert record_of(broken.path) == record_of(unbroken.path)
+    shares = [line["policy/idle_share"] for line in unbroken.metrics()]
+    assert shares[0] == 0 < min(shares[3:])
 
 
 def stop_at(folder, steps, **settings):

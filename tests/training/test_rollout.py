@@ -4,7 +4,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from atari_empi.advantages import generalized_advantages
-from atari_empi.envs.interface import Step
+from atari_empi.envs.interface import Game, Step
 from atari_empi.fast.process import torch_threads
 from atari_empi.networks import ActorCritic
 from atari_empi.training.rollout import Collector
@@ -69,17 +69,18 @@ def test_episode_time_carries_across_batches():
     assert times == [[0, 1], [2, 0], [1, 2]]
 
 
-class Sparse(Scripted):
-    """Pays what it shows."""
+class Replayed(Scripted):
+    def __init__(self, steps):
+        super().__init__([0])
+        self.send, self.receive = lambda action: None, iter(steps).__next__
 
-    def receive(self):
-        return super().receive()._replace(reward=float(self.observation[0]))
 
-
-def test_the_wait_for_a_reward_ends_with_any_reward_or_with_the_episode():
-    rollouts = collector([Sparse([0, 0, 0, -1, 0, 0, 0]), Sparse([0] * 20)], 4, gamma=0.9)
+def test_the_wait_for_a_reward_counts_only_once_the_game_has_paid():
+    nothing, lost_life, over = Step(0.0), Step(0.0, True), Step(1.0, True, game=Game(1, 9, False))
+    script = [nothing, lost_life, Step(-1.0), nothing, nothing, lost_life, nothing, over]
+    rollouts = collector([Replayed(script * 2), Replayed([Step(1.0), *[nothing] * 9])], 5, 0.9)
     waits = torch.cat([rollouts.collect().batch.idle_steps for _ in range(2)]).view(-1, 2)
-    assert waits.T.tolist() == [[0, 1, 2, 0, 1, 2, 0, 1], [*range(8)]]
+    assert waits.T.tolist() == [[-1, -1, -1, 0, 1, 2, 0, 1, -1, -1], [*range(-1, 9)]]
 
 
 def test_actions_follow_the_policy():
