@@ -24,6 +24,10 @@ class Step(NamedTuple):
     game: Game | None = None
     """Set when this step finished a game."""
 
+    @property
+    def ended(self) -> bool:
+        return self.terminated or self.truncated
+
 
 class Env(Protocol):
     """An env that restarts by itself, so `observation` is always one to act on.

@@ -34,6 +34,7 @@ def find_backlog(
     held = sweep.claimed().union(queued)
     begun = bool(held or perhaps_queued) or any(sweep.path.glob("*/config.json"))
     found = Backlog({}, {}, {}, set(), begun)
+    defaults = _defaults_as_begun(sweep)
     for name, settings in runs.items():
         folder = sweep.run(name)
         config = config_of(sweep, name, settings)
@@ -41,7 +42,7 @@ def find_backlog(
         busy = name in held or folder.is_locked()
         if (busy or name in perhaps_queued) and sweep.settings_file(name).exists():
             given = {"anneal_steps": config.anneal_steps, **settings}
-            _require_same_plan(sweep, name, given, "is" if busy else "may be")
+            _require_same_plan(sweep, name, given, defaults, "is" if busy else "may be")
         if not busy:
             found.plans[name] = settings
         if folder.has_reached(config.steps):
@@ -112,25 +113,30 @@ def config_of(sweep: SweepFolder, name: str, settings: Mapping[str, Any]) -> Con
 
 def planned_config(sweep: SweepFolder, name: str) -> Config:
     plan = sweep.read_plan(name)
-    return config_of(sweep, name, plan if sweep.run(name).exists() else _as_begun(sweep, plan))
+    if not sweep.run(name).exists():
+        plan = _filled(plan, _defaults_as_begun(sweep))
+    return config_of(sweep, name, plan)
 
 
-def _as_begun(sweep: SweepFolder, plan: Mapping[str, Any]) -> dict[str, Any]:
+def _defaults_as_begun(sweep: SweepFolder) -> dict[str, Any]:
     """A sweep keeps the defaults of the release that began it, so that its seeds compare."""
     defaults: dict[str, Any] = {}
     for file in sweep.path.glob("*/config.json"):
         with contextlib.suppress(UserError):  # it is damaged
             defaults |= migrations.moved_defaults(RunFolder(file.parent).manifest().first_release)
+    return defaults
+
+
+def _filled(plan: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     inherited = ARCHITECTURE if "init_from" in plan else ()
     return {key: defaults[key] for key in defaults if key not in inherited} | dict(plan)
 
 
-def _require_same_plan(sweep: SweepFolder, name: str, given: dict[str, Any], verb: str) -> None:
+def _require_same_plan(
+    sweep: SweepFolder, name: str, given: dict[str, Any], defaults: Mapping[str, Any], verb: str
+) -> None:
     plan = {"anneal_steps": given["anneal_steps"]} | sweep.read_plan(name)
-    plans = [plan, sweep.plan_of(given)]
-    if plans[0].keys() != plans[1].keys():  # this reads every run of the sweep
-        plans = [_as_begun(sweep, each) for each in plans]
-    configs = map(restart.new_config, plans)
+    configs = (restart.new_config(_filled(each, defaults)) for each in (plan, sweep.plan_of(given)))
     if changes := restart.listed_changes(*(flatten(each.used_settings()) for each in configs)):
         raise UserError(
             f"{sweep.run(name).path} {verb} queued or running with other settings "

@@ -25,7 +25,7 @@ def _wait_after(wait: int, step: Step) -> int:
     """What `Trajectories.idle_steps` becomes."""
     if step.game is not None or (wait == NO_REWARD_YET and not step.reward):
         return NO_REWARD_YET
-    return 0 if step.reward or step.terminated or step.truncated else wait + 1
+    return 0 if step.reward or step.ended else wait + 1
 
 
 class Collector:
@@ -129,10 +129,10 @@ class Collector:
     ) -> Trajectories:
         device, envs = self._network.device, len(self.envs)
         dtype = next(self._network.heads.parameters()).dtype
-        rewards, terminated, truncated, finals, _ = zip(*outcomes, strict=True)
+        rewards, terminated, _, finals, _ = zip(*outcomes, strict=True)
         episode_steps, idle_steps = list(self.episode_steps), list(self.idle_steps)
         for row, step in enumerate(outcomes):
-            episode_steps.append(0 if step.terminated or step.truncated else episode_steps[row] + 1)
+            episode_steps.append(0 if step.ended else episode_steps[row] + 1)
             idle_steps.append(_wait_after(idle_steps[row], step))
         self.episode_steps, self.idle_steps = episode_steps[-envs:], idle_steps[-envs:]
         first = (self._length - 1) * envs
@@ -147,7 +147,7 @@ class Collector:
             actions=column(actions),
             rewards=column(rewards, dtype),
             terminated=column(terminated),
-            ended=column(terminated) | column(truncated),
+            ended=column([step.ended for step in outcomes]),
             episode_steps=column(episode_steps[:-envs], dtype),
             idle_steps=column(idle_steps[:-envs]),
             cut_rows=column([*cut]),
