@@ -2,17 +2,18 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from atari_empi.fast import tiles
+from atari_empi.fast import patches, tiles
 from atari_empi.fast.kernels import Kernel, Kernels
 from atari_empi.fast.recognition import in_order
 from atari_empi.networks import Residual
 
+Step = Callable[[Any], Any]
 Fused = tuple[Any, bool]
 """A layer, and whether the ReLU after it has become part of it."""
 
@@ -22,10 +23,15 @@ def translate(trunk: nn.Sequential, kernels: Kernels) -> Kernel:
     # Mixing the first weights is far cheaper than mixing the frames.
     weight, mean = torch.einsum("oiyx,if->ofyx", first.weight, frames.mix), frames.mean
     if _geometry(first) == (8, 4):
-        steps = [tiles.first_layer(weight, first.bias, relu, mean, kernels)]
-        if rest and _geometry(rest[0][0]) == (4, 2):
-            second, second_relu = rest.pop(0)
-            steps.append(tiles.second_layer(second.weight, second.bias, second_relu, kernels))
+        steps: list[Step] = [tiles.first_layer(weight, first.bias, relu, mean, kernels)]
+        while rest and _geometry(rest[0][0]):
+            layer, relu = rest.pop(0)
+            if len(steps) == 1 and _geometry(layer) == (4, 2):
+                plain = tiles.second_layer(layer.weight, layer.bias, relu, kernels)
+            else:
+                plain = _kernel(layer, relu, kernels)
+            steps.append(patches.later_layer(layer, relu, plain))
+        steps.append(patches.spread)
     else:
         whole = functools.partial(_channels_last, mean=mean.short(), dtype=kernels.dtype)
         steps = [whole, kernels.conv(weight, first.bias, first.stride, first.padding, relu)]
@@ -67,7 +73,7 @@ def _kernel(layer: Any, relu: bool, kernels: Kernels) -> Kernel:
     return layer.forward
 
 
-def _chain(steps: Sequence[Kernel]) -> Kernel:
+def _chain(steps: Sequence[Step]) -> Kernel:
     def run(values: Tensor) -> Tensor:
         for step in steps:
             values = step(values)

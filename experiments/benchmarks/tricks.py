@@ -40,7 +40,7 @@ def fisher_products(network: ActorCritic, frames: torch.Tensor) -> None:
 
 
 def no_patches() -> contextlib.AbstractContextManager:
-    return mock.patch.object(tiles, "distinct_patches", lambda frames: None)
+    return mock.patch.object(tiles, "distinct_patches", lambda frames, dtype: None)
 
 
 def switched_off(trick: str) -> contextlib.AbstractContextManager:

@@ -1,10 +1,13 @@
+from unittest import mock
+
 import ale_py
 import numpy as np
 import pytest
 import torch
 
 from atari_empi.fast.kernels import Kernels
-from atari_empi.fast.patches import distinct_patches
+from atari_empi.fast.network import accelerate
+from atari_empi.fast.patches import Repeats, distinct_patches, later_layer, spread
 from atari_empi.fast.process import torch_threads
 from atari_empi.fast.tiles import first_layer, tiled
 from tests.helpers import pixel_network, sprite_frames
@@ -43,19 +46,57 @@ def test_frames_that_repeat_little_are_left_to_the_convolution(blank):
 
 
 def test_minibatches_share_a_few_sizes_of_kernel(breakout):
-    sizes = {len(distinct_patches(tiled(breakout[:count])).tiles) for count in range(40, 80)}
+    sizes = {
+        len(distinct_patches(tiled(breakout[:count]), torch.bfloat16).parts)
+        for count in range(40, 80)
+    }
     assert len(sizes) <= 3
 
 
 def test_the_gradients_of_many_copies_add_up_without_rounding():
     bias, mean = torch.full((16,), 100.0, requires_grad=True), torch.zeros(84, 84).byte()
     layer = first_layer(torch.zeros(16, 4, 8, 8), bias, True, mean, Kernels(torch.bfloat16))
-    layer(sprite_frames(1).expand(1024, -1, -1, -1)).sum().backward()
+    spread(layer(sprite_frames(1).expand(1024, -1, -1, -1))).sum().backward()
     assert bias.grad.tolist() == [1024 * 20 * 20] * 16
 
 
-def test_gradients_repeat_exactly_on_two_threads():
-    network, frames = pixel_network("nature", bf16=True), sprite_frames(64)
+def few_kinds(kinds, samples=40):
+    """Maps of 11×9 places, in each of which a sample differs from the rest now and then."""
+    places = kinds * torch.arange(11 * 9).view(11, 9)
+    odd = torch.randint(kinds, (samples, 11, 9)) * (torch.rand(samples, 11, 9) < 0.02)
+    return Repeats(torch.randn(kinds * 11 * 9, 5, requires_grad=True), places + odd)
+
+
+@pytest.mark.parametrize(("size", "stride"), [(4, 2), (3, 1), (1, 1), (2, 3), ((2, 3), (3, 2))])
+def test_a_later_layer_equals_the_convolution_and_holds_each_output_once(size, stride):
+    maps, layer = few_kinds(3), torch.nn.Conv2d(5, 7, size, stride)
+    expected = layer(maps.rows[maps.ids].movedim(-1, 1))
+    output = later_layer(layer, False, plain=None)(maps)
+    torch.testing.assert_close(spread(output), expected)
+    assert len(output.rows[output.ids].flatten(0, 2).unique(dim=0)) == len(output.ids.unique())
+    weights, inputs = torch.randn_like(expected), [maps.rows, *layer.parameters()]
+    ours, theirs = (torch.autograd.grad(y, inputs, weights) for y in (spread(output), expected))
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
+
+
+def test_a_later_layer_whose_patches_differ_is_left_to_the_convolution():
+    maps, layer = few_kinds(3)._replace(ids=torch.randint(3, (40, 11, 9))), torch.nn.Conv2d(5, 7, 3)
+    output = later_layer(layer, False, plain=layer)(maps)
+    torch.testing.assert_close(output, layer(maps.rows[maps.ids].movedim(-1, 1)))
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_on_a_real_game_no_plain_convolution_runs_and_the_values_are_the_same(breakout, training):
+    plain = pixel_network("nature", fast=False)
+    expected, fast = plain(breakout)[1], accelerate(plain)
+    forbidden = mock.patch.object(Kernels, "convolve", side_effect=AssertionError)
+    with forbidden, torch.set_grad_enabled(training):
+        torch.testing.assert_close(fast(breakout)[1], expected)
+
+
+@pytest.mark.parametrize("bf16", [False, True])
+def test_gradients_repeat_exactly_on_two_threads(bf16):
+    network, frames = pixel_network("nature", bf16=bf16), sprite_frames(64)
     assert distinct_patches(tiled(frames))
     weight = next(network.parameters())
     with torch_threads(2):
