@@ -14,12 +14,17 @@ from torch import Tensor, nn
 
 from atari_empi.fast.kernels import Kernel, Kernels, Sizes
 
-# With a larger share of distinct patches, a plain convolution is faster.
-_MOST_DISTINCT = 0.25
-# Later layers do more arithmetic for each number that they fetch, and float32's is dear.
-_MOST_DISTINCT_LATER = {torch.float32: 0.6, torch.bfloat16: _MOST_DISTINCT}
-# oneDNN builds and keeps a bf16 kernel for each size that it meets, so sizes are rounded up.
-_SIZE_STEP = {torch.float32: 64, torch.bfloat16: 1024}
+
+class _Limits(NamedTuple):
+    first: float
+    """With a larger share of distinct patches, a plain first convolution is faster."""
+    later: float
+    """Likewise for later ones, which do more arithmetic for each number that they fetch."""
+    size_step: int
+    """Counts are rounded up to this, since oneDNN keeps a bf16 kernel for each size it meets."""
+
+
+_LIMITS = {torch.float32: _Limits(0.3, 0.6, 64), torch.bfloat16: _Limits(0.25, 0.25, 1024)}
 
 
 class Patches(NamedTuple):
@@ -42,14 +47,20 @@ Maps = Tensor | Repeats
 def distinct_patches(tiles: Tensor, dtype: torch.dtype = torch.float32) -> Patches | None:
     """The 2×2 patches of uint8 `tiles` (samples, height, width, bytes), or None if few repeat."""
     samples, height, width, _ = tiles.shape
-    if not (tiles.is_cpu and _worth_a_search(samples, dtype)):
+    limits = _LIMITS[dtype]
+    if samples * limits.first < 1:  # even equal frames would have too many
         return None
-    # A strip down the middle gives most busy screens away at a seventh of the cost.
-    strip = _of_tiles(tiles[:, :, width // 2 - 1 : width // 2 + 2])
-    if _distinct(strip, _MOST_DISTINCT) is None:
-        return None
+    words = tiles.view(torch.int32)
     numbers = torch.arange(samples * height * width, device="cpu").view(samples, height, width)
-    return _patches(_of_tiles(tiles), _windows(numbers, (2, 2), (1, 1)), _MOST_DISTINCT, dtype)
+    windows = _windows(numbers, (2, 2), (1, 1))
+    # One place in each row and column gives most busy screens away at a fifth of the cost.
+    rows = torch.arange(height - 1, device="cpu")
+    scattered = windows[0, rows, 7 * rows % (width - 1)].flatten()
+    probe = words.flatten(1, 2).index_select(1, scattered).view(samples, len(rows), -1)
+    if _distinct(_fingerprints(probe), limits.first) is None:
+        return None
+    fingerprints = _fingerprints(_windows(_fingerprints(words), (2, 2), (1, 1)).flatten(3))
+    return _patches(fingerprints, windows, limits.first, limits.size_step)
 
 
 def later_layer(layer: nn.Conv2d, relu: bool, plain: Kernel) -> Callable[[Maps], Maps]:
@@ -59,8 +70,8 @@ def later_layer(layer: nn.Conv2d, relu: bool, plain: Kernel) -> Callable[[Maps],
         if not isinstance(maps, Repeats):
             return plain(maps)
         windows = _windows(maps.ids, layer.kernel_size, layer.stride)
-        fingerprints, dtype = _fingerprints(windows.flatten(3)), maps.rows.dtype
-        patches = _patches(fingerprints, windows, _MOST_DISTINCT_LATER[dtype], dtype)
+        fingerprints, limits = _fingerprints(windows.flatten(3)), _LIMITS[maps.rows.dtype]
+        patches = _patches(fingerprints, windows, limits.later, limits.size_step)
         if patches is None:
             return plain(spread(maps))
         inputs = _fetch(maps.rows, patches.parts).flatten(1)
@@ -79,13 +90,6 @@ def spread(maps: Maps) -> Tensor:
     return _fetch(*maps).movedim(-1, 1) if isinstance(maps, Repeats) else maps
 
 
-def _worth_a_search(samples: int, dtype: torch.dtype) -> bool:
-    if torch.is_grad_enabled():
-        return samples * _MOST_DISTINCT >= 1  # or even equal frames would have too many
-    # With no backward pass to gain too, it pays only for many samples in the slower arithmetic.
-    return samples >= 64 and dtype == torch.float32
-
-
 def _fetch(rows: Tensor, ids: Tensor) -> Tensor:
     # The gradient of `gather` adds up in float32; those of indexing and `embedding` do not.
     return rows.gather(0, ids.reshape(-1, 1).expand(-1, rows.shape[1])).view(*ids.shape, -1)
@@ -95,9 +99,7 @@ def _windows(values: Tensor, size: Sizes, stride: Sizes) -> Tensor:
     return values.unfold(1, size[0], stride[0]).unfold(2, size[1], stride[1])
 
 
-def _patches(
-    fingerprints: Tensor, windows: Tensor, most: float, dtype: torch.dtype
-) -> Patches | None:
+def _patches(fingerprints: Tensor, windows: Tensor, most: float, size_step: int) -> Patches | None:
     if (found := _distinct(fingerprints, most)) is None:
         return None
     samples, is_new = found
@@ -106,7 +108,7 @@ def _patches(
     place, rank = is_new.nonzero(as_tuple=True)
     width = fingerprints.shape[2]
     parts = windows[samples[place, rank], place // width, place % width].flatten(1)
-    padded = nn.functional.pad(parts, (0, 0, 0, -len(parts) % _SIZE_STEP[dtype]))
+    padded = nn.functional.pad(parts, (0, 0, 0, -len(parts) % size_step))
     return Patches(padded, ids.T.reshape(fingerprints.shape))
 
 
@@ -118,17 +120,9 @@ def _distinct(fingerprints: Tensor, most: float) -> tuple[Tensor, Tensor] | None
     return (samples, is_new) if is_new.sum() <= most * is_new.numel() else None
 
 
-def _of_tiles(tiles: Tensor) -> Tensor:
-    words = tiles.view(torch.int32).long()
-    *_, of_lower, of_right = _odd_numbers(words.shape[-1] + 2).tolist()
-    singles = _fingerprints(words)
-    pairs = singles[:, :-1].add(singles[:, 1:], alpha=of_lower)
-    return pairs[:, :, :-1].add(pairs[:, :, 1:], alpha=of_right)
-
-
 def _fingerprints(words: Tensor) -> Tensor:
     """Random linear combinations along the last dimension, modulo 2⁶⁴."""
-    return words @ _odd_numbers(words.shape[-1])
+    return words.long() @ _odd_numbers(words.shape[-1])
 
 
 @functools.cache

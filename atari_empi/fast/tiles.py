@@ -54,7 +54,9 @@ def first_layer(
 
     def run(frames: Tensor) -> Maps:
         tiles = tiled(frames)
-        if not (patches := distinct_patches(tiles, kernels.dtype)):
+        # The search for repeats pays only when a backward pass gains from it too.
+        searches = tiles.is_cpu and torch.is_grad_enabled()
+        if not (searches and (patches := distinct_patches(tiles, kernels.dtype))):
             return convolve(centred(tiles, mean, kernels.dtype).permute(0, 3, 1, 2))
         chosen = patches.parts.flatten()
         pixels = tiles.flatten(0, 2).index_select(0, chosen).short()

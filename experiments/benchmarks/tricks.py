@@ -11,8 +11,8 @@ import torch
 
 from atari_empi.algorithms.natural_gradient import fisher_product, flatten
 from atari_empi.fast import network as fast
-from atari_empi.fast import tiles, trunk
-from atari_empi.fast.kernels import Kernels
+from atari_empi.fast import patches, tiles, trunk
+from atari_empi.fast.kernels import Kernel, Kernels
 from atari_empi.networks import ActorCritic
 from atari_empi.reports.table import Table
 from atari_empi.runs import assembly
@@ -43,10 +43,15 @@ def no_patches() -> contextlib.AbstractContextManager:
     return mock.patch.object(tiles, "distinct_patches", lambda frames, dtype: None)
 
 
+def plain_later_layer(layer: torch.nn.Conv2d, relu: bool, plain: Kernel) -> Callable:
+    return lambda maps: plain(patches.spread(maps))
+
+
 def switched_off(trick: str) -> contextlib.AbstractContextManager:
     return {
         "all of them": mock.patch.object(fast, "is_recognised", lambda trunk: False),
         "patches": no_patches(),
+        "later patches": mock.patch.object(patches, "later_layer", plain_later_layer),
         "tiles": mock.patch.object(trunk, "_geometry", lambda layer: None),
         "packed weights": mock.patch.object(fast, "PackedKernels", Kernels),
         "tangents": mock.patch.object(fast, "TangentKernels", Kernels),
@@ -56,6 +61,7 @@ def switched_off(trick: str) -> contextlib.AbstractContextManager:
 TRIALS: list[tuple[str, Work]] = [
     ("all of them", training_pass),
     ("patches", training_pass),
+    ("later patches", training_pass),
     ("tiles", training_pass),
     ("all of them", acting),
     ("packed weights", acting),
@@ -81,7 +87,7 @@ def worth(trick: str, work: Work, network: ActorCritic, frames: torch.Tensor, ro
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--games", nargs="+", default=["breakout", "assault"])
+    parser.add_argument("--games", nargs="+", default=["breakout", "phoenix", "battle_zone"])
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
     columns = []

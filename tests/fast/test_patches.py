@@ -38,10 +38,12 @@ def test_a_change_to_any_one_pixel_is_seen(change):
     assert len(distinct_patches(tiled(stacks)).ids[:, 0, 0].unique()) == 257
 
 
-@pytest.mark.parametrize("blank", [slice(0), slice(32, 52)])
-def test_frames_that_repeat_little_are_left_to_the_convolution(blank):
+@pytest.mark.parametrize("fools_the_probe", [False, True])
+def test_frames_that_repeat_little_are_left_to_the_convolution(fools_the_probe):
     noise = torch.randint(256, (32, 4, 84, 84), dtype=torch.uint8)
-    noise[..., blank] = 0
+    for row in range(20 * fools_the_probe):
+        top, left = 4 * row, 4 * (7 * row % 20)
+        noise[..., top : top + 8, left : left + 8] = 0
     assert distinct_patches(tiled(noise)) is None
 
 
@@ -85,12 +87,10 @@ def test_a_later_layer_whose_patches_differ_is_left_to_the_convolution():
     torch.testing.assert_close(output, layer(maps.rows[maps.ids].movedim(-1, 1)))
 
 
-@pytest.mark.parametrize("training", [False, True])
-def test_on_a_real_game_no_plain_convolution_runs_and_the_values_are_the_same(breakout, training):
+def test_training_on_a_real_game_runs_no_plain_convolution_and_gives_the_same_values(breakout):
     plain = pixel_network("nature", fast=False)
     expected, fast = plain(breakout)[1], accelerate(plain)
-    forbidden = mock.patch.object(Kernels, "convolve", side_effect=AssertionError)
-    with forbidden, torch.set_grad_enabled(training):
+    with mock.patch.object(Kernels, "convolve", side_effect=AssertionError):
         torch.testing.assert_close(fast(breakout)[1], expected)
 
 
