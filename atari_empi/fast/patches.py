@@ -7,7 +7,7 @@ one by chance: about 2⁻⁶⁴, and 2⁻²⁷ for the worst pattern of differen
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +25,8 @@ class _Limits(NamedTuple):
 
 
 _LIMITS = {torch.float32: _Limits(0.3, 0.6, 64), torch.bfloat16: _Limits(0.25, 0.25, 1024)}
+# Patches overlap, so a wide kernel would copy its input many times. This is about one observation.
+_MOST_FETCHED_PER_SAMPLE = 30_000
 
 
 class Patches(NamedTuple):
@@ -44,7 +46,7 @@ class Repeats(NamedTuple):
 Maps = Tensor | Repeats
 
 
-def distinct_patches(tiles: Tensor, dtype: torch.dtype = torch.float32) -> Patches | None:
+def distinct_patches(tiles: Tensor, dtype: torch.dtype) -> Patches | None:
     """The 2×2 patches of uint8 `tiles` (samples, height, width, bytes), or None if few repeat."""
     samples, height, width, _ = tiles.shape
     limits = _LIMITS[dtype]
@@ -54,9 +56,10 @@ def distinct_patches(tiles: Tensor, dtype: torch.dtype = torch.float32) -> Patch
     numbers = torch.arange(samples * height * width, device="cpu").view(samples, height, width)
     windows = _windows(numbers, (2, 2), (1, 1))
     # One place in each row and column gives most busy screens away at a fifth of the cost.
-    rows = torch.arange(height - 1, device="cpu")
-    scattered = windows[0, rows, 7 * rows % (width - 1)].flatten()
-    probe = words.flatten(1, 2).index_select(1, scattered).view(samples, len(rows), -1)
+    down = torch.arange(height - 1, device="cpu")
+    across = 7 * down % (width - 1)  # 7 has no factor in common with the 20 columns
+    scattered = windows[0, down, across].flatten()
+    probe = words.flatten(1, 2).index_select(1, scattered).view(samples, len(down), -1)
     if _distinct(_fingerprints(probe), limits.first) is None:
         return None
     fingerprints = _fingerprints(_windows(_fingerprints(words), (2, 2), (1, 1)).flatten(3))
@@ -70,17 +73,19 @@ def later_layer(layer: nn.Conv2d, relu: bool, plain: Kernel) -> Callable[[Maps],
         if not isinstance(maps, Repeats):
             return plain(maps)
         windows = _windows(maps.ids, layer.kernel_size, layer.stride)
-        fingerprints, limits = _fingerprints(windows.flatten(3)), _LIMITS[maps.rows.dtype]
-        patches = _patches(fingerprints, windows, limits.later, limits.size_step)
+        limits, fetched = _LIMITS[maps.rows.dtype], windows[0].numel() * layer.in_channels
+        most = min(limits.later, _MOST_FETCHED_PER_SAMPLE / fetched)
+        patches = _patches(_fingerprints(windows.flatten(3)), windows, most, limits.size_step)
         if patches is None:
             return plain(spread(maps))
         inputs = _fetch(maps.rows, patches.parts).flatten(1)
-        return Repeats(on_patches(inputs, layer.weight, layer.bias, relu), patches.ids)
+        outputs = on_patches(inputs, layer.weight, cast(Tensor, layer.bias), relu)
+        return Repeats(outputs, patches.ids)
 
     return run
 
 
-def on_patches(inputs: Tensor, weight: Tensor, bias: Any, relu: bool) -> Tensor:
+def on_patches(inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
     """A convolution as a dense layer, on one channels-last patch in each row."""
     return Kernels(inputs.dtype).linear(weight.movedim(1, -1).flatten(1), bias, relu)(inputs)
 

@@ -4,7 +4,7 @@ import torch
 from atari_empi import bounds
 from atari_empi.algorithms import trpo as trpo_module
 from atari_empi.algorithms.natural_gradient import conjugate_gradient, fisher_product, flatten
-from atari_empi.fast import patches
+from atari_empi.fast import tiles
 from tests.helpers import (
     batch_from,
     make_algorithm,
@@ -38,7 +38,7 @@ def test_fisher_products_match_the_explicit_matrix():
         torch.testing.assert_close(product(vector), matrix @ vector)
 
 
-@pytest.mark.parametrize("most_distinct", [0, patches.MOST_DISTINCT])
+@pytest.mark.parametrize("on_patches", [False, True])
 @pytest.mark.parametrize(
     ("name", "dtype", "tolerance"),
     [
@@ -48,7 +48,7 @@ def test_fisher_products_match_the_explicit_matrix():
     ],
 )
 def test_fisher_products_through_convolutions_match_the_kl_hessian(
-    name, dtype, tolerance, most_distinct, monkeypatch
+    name, dtype, tolerance, on_patches, monkeypatch
 ):
     network = pixel_network(name, bf16=dtype == torch.bfloat16)
     parameters = network.policy_parameters()
@@ -56,9 +56,11 @@ def test_fisher_products_through_convolutions_match_the_kl_hessian(
         parameter.data.add_(torch.randn_like(parameter), alpha=0.01)
     frames = sprite_frames(16)
     vector = torch.randn_like(flatten(parameters))
-    monkeypatch.setattr(patches, "MOST_DISTINCT", 0)
+    assert tiles.distinct_patches(tiles.tiled(frames), dtype)
+    monkeypatch.setattr(tiles, "distinct_patches", lambda frames, dtype: None)
     expected = flatten(torch.autograd.grad(kl_gradient(network, frames), parameters, vector))
-    monkeypatch.setattr(patches, "MOST_DISTINCT", most_distinct)
+    if on_patches:
+        monkeypatch.undo()
     with network.linearized():
         log_probs = network.log_probs(frames)
     assert (fisher_product(log_probs, parameters)(vector) - expected).norm() < (

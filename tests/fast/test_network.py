@@ -45,9 +45,9 @@ def passes(network, frames, weights):
     return [encoded, acting, *torch.autograd.grad(loss, list(network.trunk.parameters()))]
 
 
-def frames_for(name, repeats):
+def frames_for(name, repeats, dtype=torch.float32):
     frames = (sprite_frames if repeats else noise)(18 if name in ("nature", "small") else 6)
-    assert bool(distinct_patches(tiled(frames))) == repeats
+    assert bool(distinct_patches(tiled(frames), dtype)) == repeats
     return frames
 
 
@@ -68,7 +68,7 @@ def test_fast_equals_plain_in_outputs_and_gradients(name, repeats):
 @pytest.mark.parametrize("repeats", [False, True])
 @pytest.mark.parametrize("name", NETWORKS)
 def test_in_bf16_fast_is_as_near_to_float32_as_plain_is(name, repeats):
-    (plain, fast), frames = twins(name, bf16=True), frames_for(name, repeats)
+    (plain, fast), frames = twins(name, bf16=True), frames_for(name, repeats, torch.bfloat16)
     weights = torch.rand(len(frames), plain.features)
     rounded = passes(fast, frames, weights), passes(plain, frames, weights)
     plain.bf16 = False

@@ -22,7 +22,7 @@ def breakout():
 
 
 def test_two_patches_share_an_id_exactly_if_they_share_place_and_pixels(breakout):
-    ids = distinct_patches(tiled(breakout)).ids.numpy()
+    ids = distinct_patches(tiled(breakout), torch.float32).ids.numpy()
     id_of = {}
     for sample, row, column in np.ndindex(len(breakout), 20, 20):
         pixels = breakout.numpy()[sample, :, 4 * row : 4 * row + 8, 4 * column : 4 * column + 8]
@@ -35,7 +35,7 @@ def test_two_patches_share_an_id_exactly_if_they_share_place_and_pixels(breakout
 def test_a_change_to_any_one_pixel_is_seen(change):
     stacks = torch.zeros(257, 4, 84, 84, dtype=torch.uint8)
     stacks[:256, :, :8, :8] = change * torch.eye(256).view(256, 4, 8, 8)
-    assert len(distinct_patches(tiled(stacks)).ids[:, 0, 0].unique()) == 257
+    assert len(distinct_patches(tiled(stacks), torch.float32).ids[:, 0, 0].unique()) == 257
 
 
 @pytest.mark.parametrize("fools_the_probe", [False, True])
@@ -44,7 +44,7 @@ def test_frames_that_repeat_little_are_left_to_the_convolution(fools_the_probe):
     for row in range(20 * fools_the_probe):
         top, left = 4 * row, 4 * (7 * row % 20)
         noise[..., top : top + 8, left : left + 8] = 0
-    assert distinct_patches(tiled(noise)) is None
+    assert distinct_patches(tiled(noise), torch.float32) is None
 
 
 def test_minibatches_share_a_few_sizes_of_kernel(breakout):
@@ -87,6 +87,24 @@ def test_a_later_layer_whose_patches_differ_is_left_to_the_convolution():
     torch.testing.assert_close(output, layer(maps.rows[maps.ids].movedim(-1, 1)))
 
 
+def test_a_wide_kernel_is_left_to_the_convolution_though_few_patches_differ():
+    ids = torch.arange(400).view(20, 20) + 400 * (torch.arange(40) % 8).view(-1, 1, 1)
+    maps = Repeats(torch.randn(8 * 400, 32), ids)
+    narrow, wide = (torch.nn.Conv2d(32, 16, size) for size in (3, 7))
+    assert isinstance(later_layer(narrow, False, plain=narrow)(maps), Repeats)
+    assert isinstance(later_layer(wide, False, plain=wide)(maps), torch.Tensor)
+
+
+def test_a_later_layer_adds_up_the_gradients_of_an_input_in_many_patches_without_rounding():
+    rows = torch.zeros(1025, 16, dtype=torch.bfloat16, requires_grad=True)
+    # Every patch has row 0 on its left, and one of 1,024 others on its right.
+    ids = torch.stack([torch.zeros(1024).long(), 1 + torch.arange(1024)], -1).repeat(4, 1)
+    layer = torch.nn.Conv2d(16, 1, (1, 2))
+    torch.nn.init.ones_(layer.weight)
+    spread(later_layer(layer, False, plain=None)(Repeats(rows, ids[:, None]))).sum().backward()
+    assert rows.grad[0].tolist() == [4096] * 16
+
+
 def test_training_on_a_real_game_runs_no_plain_convolution_and_gives_the_same_values(breakout):
     plain = pixel_network("nature", fast=False)
     expected, fast = plain(breakout)[1], accelerate(plain)
@@ -97,7 +115,7 @@ def test_training_on_a_real_game_runs_no_plain_convolution_and_gives_the_same_va
 @pytest.mark.parametrize("bf16", [False, True])
 def test_gradients_repeat_exactly_on_two_threads(bf16):
     network, frames = pixel_network("nature", bf16=bf16), sprite_frames(64)
-    assert distinct_patches(tiled(frames))
+    assert distinct_patches(tiled(frames), torch.bfloat16)
     weight = next(network.parameters())
     with torch_threads(2):
         first, second = (torch.autograd.grad(network(frames)[1].sum(), weight)[0] for _ in range(2))
