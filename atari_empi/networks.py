@@ -138,6 +138,11 @@ class Frames(nn.Module):
         older = motion_gain * stack.diff(dim=0) if motion_gain else frame_gain * stack[:-1]
         return torch.cat([older, frame_gain * stack[-1:]]) / 255
 
+    @property
+    def gain(self) -> float:
+        """What the newest frame is multiplied by."""
+        return 255 * self.mix[-1, -1].item()
+
     def fit(self, mean: Tensor, contrast: float) -> None:
         """Centre a game's frames and, if the gain is auto, amplify them where they are faint."""
         self.mean.copy_(mean)

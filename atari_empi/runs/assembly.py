@@ -110,12 +110,14 @@ def for_playing(network: ActorCritic, device: str) -> ActorCritic:
     return accelerate(network.to(hardware.choose_device(device)), weights_are_final=True)
 
 
-def center_frames(network: ActorCritic, env: AtariEnv, seed: int) -> None:
+def center_frames(network: ActorCritic, env: AtariEnv, seed: int) -> float:
+    """Returns the gain that the frames end up with."""
     mean, contrast = frame_statistics(env, seed)
     env.restart(seeds_used=0)
-    for module in network.modules():
-        if isinstance(module, Frames):
-            module.fit(torch.from_numpy(mean), contrast)
+    inputs = [module for module in network.modules() if isinstance(module, Frames)]
+    for frames in inputs:
+        frames.fit(torch.from_numpy(mean), contrast)
+    return round(inputs[0].gain, 3)
 
 
 def make_trainer(

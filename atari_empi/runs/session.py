@@ -69,7 +69,8 @@ class Session:
             names = {"run": str(folder.path.resolve()), "wandb_id": folder.manifest().wandb_id}
             self._origin = {"parent": {**names, "steps": steps}}
         elif self.config.center_frames:
-            assembly.center_frames(network, self._envs[0], self.config.seed)
+            gain = assembly.center_frames(network, self._envs[0], self.config.seed)
+            self._origin = {"frame_gain": gain}
 
     def _load(self, recovery: Recovery) -> None:
         with architecture.fitting(recovery.saved.path):

@@ -93,6 +93,10 @@ def test_snapshots_of_an_abandoned_stretch_are_kept_and_name_nothing(parent, tmp
     assert len(list(run.path.glob("snapshots/*.abandoned.pt"))) == 3
 
 
+def test_the_first_launch_notes_the_gain_that_was_measured(parent):
+    assert parent.manifest().launches[0]["frame_gain"] == 4  # Pong is faint enough for the limit
+
+
 def test_a_run_and_its_child_keep_a_gain_that_is_no_longer_the_default(tmp_path):
     settings = tiny(center_frames=True, steps=64)
     old = train(tmp_path / "old", **settings, frame_gain=1)
