@@ -36,14 +36,16 @@ gpu-check:
 figures: install
 	rm -rf runs/figures/records
 	$(BIN)/python -m experiments.archive unpack runs/figures/records
-	for name in comparison breakout guarantee halfway pong tuning; do \
+	for name in comparison breakout guarantee pong tuning; do \
 		$(BIN)/atari-empi report runs/figures/records/$$name --out runs/figures/$$name || exit; \
 	done
 	$(BIN)/atari-empi report runs/figures/records/breakout --at-steps 60416 --out runs/figures/early
+	$(BIN)/atari-empi report runs/figures/records/halfway runs/figures/records/published \
+		--out runs/figures/full-length
 	cp runs/figures/comparison/figures/classic-learning.png docs/figures/comparison-learning.png
 	cp runs/figures/comparison/figures/classic-degradation-qbert.png docs/figures/qbert-updates.png
 	cp runs/figures/breakout/figures/classic-learning.png docs/figures/breakout-learning.png
-	cp runs/figures/halfway/figures/classic-learning.png docs/figures/halfway-learning.png
+	cp runs/figures/full-length/figures/classic-learning.png docs/figures/full-length-learning.png
 	cp runs/figures/pong/figures/classic-learning.png docs/figures/pong-learning.png
 	$(BIN)/atari-empi verify --out runs/figures/verify
 	for name in bounds calibration returns; do \
