@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections import OrderedDict
 from contextlib import AbstractContextManager
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -236,6 +236,13 @@ class ActorCritic(nn.Module):
     def critic_parameters(self) -> list[nn.Parameter]:
         policy = set(self.policy_parameters())
         return [each for each in self.parameters() if each.requires_grad and each not in policy]
+
+    def indexed(self, observations: Tensor) -> Any:
+        """A batch that will never change, made ready for several passes of this network.
+
+        The result need not be a tensor, but `len`, `split` and `index_select` work on it.
+        """
+        return observations
 
     def frozen(self) -> AbstractContextManager:
         """A block that takes no gradient and changes no weight."""

@@ -58,7 +58,7 @@ class EMPI(ReusingAlgorithm):
         samples = self.samples(batch)
         parameters = self.network.policy_parameters()
         for halvings in range(self.settings.max_halvings + 1):
-            log_probs = self.network.batch_log_probs(batch.observations)
+            log_probs = self.network.batch_log_probs(self.network.indexed(batch.observations))
             objective = self.objective(log_probs, *samples).item()
             if objective >= 0:
                 return Update(_outcome(halvings, objective, accepted=True), log_probs)

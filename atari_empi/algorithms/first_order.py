@@ -52,7 +52,8 @@ class FirstOrderAlgorithm(Algorithm):
     def update(self, batch: Batch, progress: float) -> Update:
         self.progress.fill_(progress)
         steps = self.training_steps(batch)
-        columns = (steps.observations, steps.returns, steps.idle, *self.samples(steps))
+        observations = self.network.indexed(steps.observations)
+        columns = (observations, steps.returns, steps.idle, *self.samples(steps))
         return Update(self.descent.run(columns, progress, epoch=len(batch)))
 
     def training_steps(self, batch: Batch) -> Batch:

@@ -1,5 +1,6 @@
 """Trust Region Policy Optimization (Schulman et al. 2015)."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -48,6 +49,7 @@ class TRPO(Algorithm):
         )
 
     def update(self, batch: Batch, progress: float) -> Update:
+        batch = dataclasses.replace(batch, observations=self.network.indexed(batch.observations))
         advantages, _ = standardize(batch.advantages)
         step = self._natural_step(batch, self._gradient(batch, advantages))
         if step is None:

@@ -6,12 +6,19 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
+from torch.utils.weak import WeakTensorKeyDictionary
 
-from atari_empi.fast.kernels import Kernel, Kernels, PackedKernels, can_pack
+from atari_empi.envs.protocols import OBSERVATION_SHAPE
+from atari_empi.fast.catalogue import Selection, as_tensor, catalogue
+from atari_empi.fast.kernels import Kernels, PackedKernels, can_pack
+from atari_empi.fast.patches import LIMITS
 from atari_empi.fast.recognition import is_recognised
 from atari_empi.fast.tangents import TangentKernels
-from atari_empi.fast.trunk import translate
+from atari_empi.fast.trunk import Step, translate
 from atari_empi.networks import ActorCritic
+
+# A batch's catalogue serves every network, and is dropped with the batch.
+_catalogues = WeakTensorKeyDictionary()
 
 
 def accelerate(network: ActorCritic, weights_are_final: bool = False) -> ActorCritic:
@@ -26,14 +33,28 @@ class _Accelerated(ActorCritic):
     """Looks at a trunk anew for each pass or frozen block, so later edits and hooks are obeyed."""
 
     _linearized = False
-    _prepared: dict[nn.Module, Kernel | None] | None = None
+    _prepared: dict[nn.Module, Step | None] | None = None
 
-    def encode(self, trunk: nn.Module, observations: Tensor) -> Tensor:
+    def indexed(self, observations: Tensor) -> Tensor | Selection:
+        stacks = observations.dtype == torch.uint8 and observations.shape[1:] == OBSERVATION_SHAPE
+        if not (stacks and observations.is_cpu):
+            return observations
+        if observations not in _catalogues:
+            _catalogues[observations] = catalogue(observations, LIMITS[self._dtype].first)
+        everything = torch.arange(len(observations), device="cpu")
+        return Selection(observations, _catalogues[observations], everything)
+
+    def encode(self, trunk: nn.Module, observations: Tensor | Selection) -> Tensor:
         # Frames that are floats may want a gradient, or lie between grey levels.
-        quick = self._quick(trunk) if observations.dtype == torch.uint8 else None
-        return quick(observations) if quick else super().encode(trunk, observations)
+        are_bytes = isinstance(observations, Selection) or observations.dtype == torch.uint8
+        quick = self._quick(trunk) if are_bytes else None
+        return quick(observations) if quick else super().encode(trunk, as_tensor(observations))
 
-    def _quick(self, trunk: nn.Module) -> Kernel | None:
+    @property
+    def _dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self.bf16 else torch.float32
+
+    def _quick(self, trunk: nn.Module) -> Step | None:
         if self._prepared is None or torch.is_grad_enabled():
             return self._translate(trunk, TangentKernels if self._linearized else Kernels)
         if trunk not in self._prepared:
@@ -41,11 +62,10 @@ class _Accelerated(ActorCritic):
             self._prepared[trunk] = self._translate(trunk, kind)
         return self._prepared[trunk]
 
-    def _translate(self, trunk: nn.Module, kind: type[Kernels]) -> Kernel | None:
+    def _translate(self, trunk: nn.Module, kind: type[Kernels]) -> Step | None:
         if not is_recognised(trunk):
             return None
-        kernels = kind(torch.bfloat16 if self.bf16 else torch.float32)
-        return translate(cast(nn.Sequential, trunk), kernels)
+        return translate(cast(nn.Sequential, trunk), kind(self._dtype))
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:

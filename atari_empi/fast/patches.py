@@ -1,39 +1,39 @@
-"""Finding the patches that a minibatch repeats, so that a convolution computes each one once.
+"""Convolutions that compute each distinct patch of a minibatch once.
 
 Most of an Atari screen is the same from one sample to the next, and so is what each layer makes of
-it. Patches in one place are told apart by a fingerprint, and never compared. Two that differ share
-one by chance: about 2⁻⁶⁴, and 2⁻²⁷ for the worst pattern of differences.
+it.
 """
 
-import functools
+import itertools
+import math
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
+from atari_empi.fast import search
+from atari_empi.fast.catalogue import SIZE, STRIDE, Catalogue, Selection, as_tensor, catalogue
 from atari_empi.fast.kernels import Kernel, Kernels, Sizes
+from atari_empi.fast.row_sums import row_sums
 
 
 class _Limits(NamedTuple):
     first: float
     """With a larger share of distinct patches, a plain first convolution is faster."""
     later: float
-    """Likewise for later ones, which do more arithmetic for each number that they fetch."""
+    """Likewise for a later one of 64 input channels, as a share of its plain arithmetic."""
     size_step: int
     """Counts are rounded up to this, since oneDNN keeps a bf16 kernel for each size it meets."""
+    pay_without_gradients: bool
 
 
-_LIMITS = {torch.float32: _Limits(0.3, 0.6, 64), torch.bfloat16: _Limits(0.25, 0.25, 1024)}
-# Patches overlap, so a wide kernel would copy its input many times. This is about one observation.
-_MOST_FETCHED_PER_SAMPLE = 30_000
-
-
-class Patches(NamedTuple):
-    parts: Tensor
-    """(distinct patches and unused padding, parts in a patch): the input's rows in each one."""
-    ids: Tensor
-    """(samples, height, width): the row of `parts` that equals each patch."""
+LIMITS = {
+    torch.float32: _Limits(0.4, 0.8, 1, pay_without_gradients=True),
+    torch.bfloat16: _Limits(0.25, 0.3, 1024, pay_without_gradients=False),
+}
+# A wide kernel makes many products of each row, and they would swamp the cache.
+_MOST_NUMBERS_PER_SAMPLE = 40_000
 
 
 class Repeats(NamedTuple):
@@ -41,96 +41,90 @@ class Repeats(NamedTuple):
 
     rows: Tensor
     ids: Tensor
+    """(samples, height, width): the row that each patch has."""
 
 
 Maps = Tensor | Repeats
 
 
-def distinct_patches(tiles: Tensor, dtype: torch.dtype) -> Patches | None:
-    """The 2×2 patches of uint8 `tiles` (samples, height, width, bytes), or None if few repeat."""
-    samples, height, width, _ = tiles.shape
-    limits = _LIMITS[dtype]
-    if samples * limits.first < 1:  # even equal frames would have too many
-        return None
-    words = tiles.view(torch.int32)
-    numbers = torch.arange(samples * height * width, device="cpu").view(samples, height, width)
-    windows = _windows(numbers, (2, 2), (1, 1))
-    # One place in each row and column gives most busy screens away at a fifth of the cost.
-    down = torch.arange(height - 1, device="cpu")
-    across = 7 * down % (width - 1)  # 7 has no factor in common with the 20 columns
-    scattered = windows[0, down, across].flatten()
-    probe = words.flatten(1, 2).index_select(1, scattered).view(samples, len(down), -1)
-    if _distinct(_fingerprints(probe), limits.first) is None:
-        return None
-    fingerprints = _fingerprints(_windows(_fingerprints(words), (2, 2), (1, 1)).flatten(3))
-    return _patches(fingerprints, windows, limits.first, limits.size_step)
+def first_layer(
+    weight: Tensor, bias: Tensor, relu: bool, mean: Tensor, dtype: torch.dtype, plain: Kernel
+) -> Callable[[Tensor | Selection], Maps]:
+    """The 8×8 convolution of centred frames, which is `plain` if too few patches repeat."""
 
-
-def later_layer(layer: nn.Conv2d, relu: bool, plain: Kernel) -> Callable[[Maps], Maps]:
-    """A convolution without padding, which turns to `plain` once too few patches repeat."""
-
-    def run(maps: Maps) -> Maps:
-        if not isinstance(maps, Repeats):
-            return plain(maps)
-        windows = _windows(maps.ids, layer.kernel_size, layer.stride)
-        limits, fetched = _LIMITS[maps.rows.dtype], windows[0].numel() * layer.in_channels
-        most = min(limits.later, _MOST_FETCHED_PER_SAMPLE / fetched)
-        patches = _patches(_fingerprints(windows.flatten(3)), windows, most, limits.size_step)
-        if patches is None:
-            return plain(spread(maps))
-        inputs = _fetch(maps.rows, patches.parts).flatten(1)
-        outputs = on_patches(inputs, layer.weight, cast(Tensor, layer.bias), relu)
-        return Repeats(outputs, patches.ids)
+    def run(frames: Tensor | Selection) -> Maps:
+        if (found := _repeating(frames, LIMITS[dtype])) is None:
+            return plain(as_tensor(frames))
+        means = search.windows(mean[None].short(), (SIZE, SIZE), (STRIDE, STRIDE)).flatten(0, 2)
+        centred = found.pixels.short().sub_(means.index_select(0, found.places).unsqueeze(1))
+        inputs = centred.flatten(1).to(dtype)
+        if missing := -len(inputs) % LIMITS[dtype].size_step:
+            inputs = nn.functional.pad(inputs, (0, 0, 0, missing))
+        return Repeats(Kernels(dtype).linear(weight.flatten(1), bias, relu)(inputs), found.ids)
 
     return run
 
 
-def on_patches(inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
-    """A convolution as a dense layer, on one channels-last patch in each row."""
-    return Kernels(inputs.dtype).linear(weight.movedim(1, -1).flatten(1), bias, relu)(inputs)
+def _repeating(frames: Tensor | Selection, limits: _Limits) -> Catalogue | None:
+    if isinstance(frames, Tensor):
+        # A search for a single pass pays only when a backward pass gains from it too.
+        searches = frames.is_cpu and torch.is_grad_enabled()
+        return catalogue(frames, limits.first) if searches else None
+    if frames.catalogue is None or not (torch.is_grad_enabled() or limits.pay_without_gradients):
+        return None
+    found = frames.catalogue.of(frames.samples)
+    return found if len(found.pixels) <= limits.first * found.ids.numel() else None
+
+
+def later_layer(layer: nn.Conv2d, relu: bool, plain: Kernel) -> Callable[[Maps], Maps]:
+    """A convolution without padding, which turns to `plain` once too few of its inputs repeat."""
+
+    def run(maps: Maps) -> Maps:
+        if not (isinstance(maps, Repeats) and _pays(layer, maps)):
+            return plain(spread(maps))
+        windows, dtype = search.windows(maps.ids, layer.kernel_size, layer.stride), maps.rows.dtype
+        found = search.distinct(windows)
+        # Rounded as the plain kernel has them, and summed in float32 as it does.
+        weight, bias = (each.to(dtype).float() for each in (layer.weight, cast(Tensor, layer.bias)))
+        outputs = _convolved(maps.rows.float(), windows[found.examples], weight, bias, layer.stride)
+        return Repeats((outputs.relu_() if relu else outputs).to(dtype), found.ids)
+
+    return run
+
+
+def _pays(layer: nn.Conv2d, maps: Repeats) -> bool:
+    windows = search.windows(maps.ids, layer.kernel_size, layer.stride)
+    products = len(maps.rows) * math.prod(layer.kernel_size) / math.prod(layer.stride)
+    # The bookkeeping costs the same with fewer channels or no backward pass, and saves less.
+    work = min(1, layer.in_channels / 64) * (1 if torch.is_grad_enabled() else 0.5)
+    return (
+        products <= LIMITS[maps.rows.dtype].later * work * windows.numel()
+        and products * layer.out_channels <= _MOST_NUMBERS_PER_SAMPLE * len(windows)
+    )
+
+
+def _convolved(
+    rows: Tensor, patches: Tensor, weight: Tensor, bias: Tensor, stride: Sizes
+) -> Tensor:
+    """Multiply each row once by every tap of the kernel that it can meet, and add the products up.
+
+    `patches` (count, height, width) holds ids of `rows`. A row meets only taps a stride apart.
+    """
+    (_, height, width), (down, across) = patches.shape, stride
+    total = bias
+    for top, left in itertools.product(range(min(down, height)), range(min(across, width))):
+        taps = weight[..., top::down, left::across].flatten(2).movedim(0, -1)
+        used, ids = search.renumbered(patches[:, top::down, left::across].flatten(1), len(rows))
+        products = (rows.index_select(0, used) @ taps.flatten(1)).view(-1, len(bias))
+        tap = torch.arange(ids.shape[1], device="cpu")
+        total = total + row_sums(products, ids * len(tap) + tap)
+    return total
 
 
 def spread(maps: Maps) -> Tensor:
     """As ordinary feature maps."""
-    return _fetch(*maps).movedim(-1, 1) if isinstance(maps, Repeats) else maps
-
-
-def _fetch(rows: Tensor, ids: Tensor) -> Tensor:
+    if not isinstance(maps, Repeats):
+        return maps
     # The gradient of `gather` adds up in float32; those of indexing and `embedding` do not.
-    return rows.gather(0, ids.reshape(-1, 1).expand(-1, rows.shape[1])).view(*ids.shape, -1)
-
-
-def _windows(values: Tensor, size: Sizes, stride: Sizes) -> Tensor:
-    return values.unfold(1, size[0], stride[0]).unfold(2, size[1], stride[1])
-
-
-def _patches(fingerprints: Tensor, windows: Tensor, most: float, size_step: int) -> Patches | None:
-    if (found := _distinct(fingerprints, most)) is None:
-        return None
-    samples, is_new = found
-    ids_in_order = is_new.flatten().cumsum(0).view_as(samples) - 1
-    ids = torch.empty_like(samples).scatter_(1, samples, ids_in_order)
-    place, rank = is_new.nonzero(as_tuple=True)
-    width = fingerprints.shape[2]
-    parts = windows[samples[place, rank], place // width, place % width].flatten(1)
-    padded = nn.functional.pad(parts, (0, 0, 0, -len(parts) % size_step))
-    return Patches(padded, ids.T.reshape(fingerprints.shape))
-
-
-def _distinct(fingerprints: Tensor, most: float) -> tuple[Tensor, Tensor] | None:
-    """For each place, the samples in the order of their fingerprints, and which begin a new one."""
-    ordered, samples = fingerprints.flatten(1).T.contiguous().sort()
-    is_new = torch.ones_like(ordered, dtype=torch.bool)
-    is_new[:, 1:] = ordered.diff() != 0
-    return (samples, is_new) if is_new.sum() <= most * is_new.numel() else None
-
-
-def _fingerprints(words: Tensor) -> Tensor:
-    """Random linear combinations along the last dimension, modulo 2⁶⁴."""
-    return words.long() @ _odd_numbers(words.shape[-1])
-
-
-@functools.cache
-def _odd_numbers(count: int) -> Tensor:
-    generator = torch.Generator().manual_seed(count)
-    return 1 + 2 * torch.randint(2**62, (count,), generator=generator, device="cpu")
+    chosen = maps.ids.reshape(-1, 1).expand(-1, maps.rows.shape[1])
+    return maps.rows.gather(0, chosen).view(*maps.ids.shape, -1).movedim(-1, 1)

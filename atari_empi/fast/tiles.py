@@ -6,14 +6,12 @@ but the kernels for the weight gradients are much faster.
 """
 
 import functools
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from atari_empi.envs.protocols import OBSERVATION_SHAPE
 from atari_empi.fast.kernels import Kernel, Kernels
-from atari_empi.fast.patches import Maps, Repeats, distinct_patches, on_patches
 
 _STACK, _SIZE, _ = OBSERVATION_SHAPE
 _TILES = _SIZE // 4
@@ -45,26 +43,11 @@ def centred(pixels: Tensor, mean: Tensor, dtype: torch.dtype) -> Tensor:
     return result
 
 
-def first_layer(
-    weight: Tensor, bias: Tensor, relu: bool, mean: Tensor, kernels: Kernels
-) -> Callable[[Tensor], Maps]:
+def first_layer(weight: Tensor, bias: Tensor, relu: bool, mean: Tensor, kernels: Kernels) -> Kernel:
     weight = weight.reshape(-1, _STACK, 2, 4, 2, 4).permute(0, 1, 3, 5, 2, 4).flatten(1, 3)
     mean = tiled(mean.expand(1, *OBSERVATION_SHAPE)).short()
     convolve = kernels.conv(weight, bias, (1, 1), (0, 0), relu)
-
-    def run(frames: Tensor) -> Maps:
-        tiles = tiled(frames)
-        # The search for repeats pays only when a backward pass gains from it too.
-        searches = tiles.is_cpu and torch.is_grad_enabled()
-        if not (searches and (patches := distinct_patches(tiles, kernels.dtype))):
-            return convolve(centred(tiles, mean, kernels.dtype).permute(0, 3, 1, 2))
-        chosen = patches.parts.flatten()
-        pixels = tiles.flatten(0, 2).index_select(0, chosen).short()
-        pixels.sub_(mean.flatten(0, 2).index_select(0, chosen % _TILES**2))
-        inputs = pixels.to(kernels.dtype).view(len(patches.parts), -1)
-        return Repeats(on_patches(inputs, weight, bias, relu), patches.ids)
-
-    return run
+    return lambda frames: convolve(centred(tiled(frames), mean, kernels.dtype).permute(0, 3, 1, 2))
 
 
 def second_layer(weight: Tensor, bias: Tensor, relu: bool, kernels: Kernels) -> Kernel:

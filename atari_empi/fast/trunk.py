@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from atari_empi.fast import patches, tiles
+from atari_empi.fast.catalogue import as_tensor
 from atari_empi.fast.kernels import Kernel, Kernels
 from atari_empi.fast.recognition import in_order
 from atari_empi.networks import Residual
@@ -18,12 +19,14 @@ Fused = tuple[Any, bool]
 """A layer, and whether the ReLU after it has become part of it."""
 
 
-def translate(trunk: nn.Sequential, kernels: Kernels) -> Kernel:
+def translate(trunk: nn.Sequential, kernels: Kernels) -> Step:
     (frames, _), (first, relu), *rest = _fused(trunk)
     # Mixing the first weights is far cheaper than mixing the frames.
     weight, mean = torch.einsum("oiyx,if->ofyx", first.weight, frames.mix), frames.mean
     if _geometry(first) == (8, 4):
-        steps: list[Step] = [tiles.first_layer(weight, first.bias, relu, mean, kernels)]
+        parts = weight, first.bias, relu, mean
+        plain = tiles.first_layer(*parts, kernels)
+        steps: list[Step] = [patches.first_layer(*parts, kernels.dtype, plain)]
         while rest and _geometry(rest[0][0]):
             layer, relu = rest.pop(0)
             if len(steps) == 1 and _geometry(layer) == (4, 2):
@@ -34,7 +37,8 @@ def translate(trunk: nn.Sequential, kernels: Kernels) -> Kernel:
         steps.append(patches.spread)
     else:
         whole = functools.partial(_channels_last, mean=mean.short(), dtype=kernels.dtype)
-        steps = [whole, kernels.conv(weight, first.bias, first.stride, first.padding, relu)]
+        convolve = kernels.conv(weight, first.bias, first.stride, first.padding, relu)
+        steps = [as_tensor, whole, convolve]
     return _chain([*steps, *(_kernel(*each, kernels) for each in rest), Tensor.float])
 
 

@@ -117,10 +117,11 @@ class Bounds(Estimator):
 
 class HoldOut(Estimator):
     def estimate(self, iteration: Iteration) -> Estimates:
-        if iteration.previous_network is None:
+        network, batch = iteration.previous_network, iteration.batch
+        if network is None:
             return {}
-        previous = iteration.previous_network.batch_log_probs(iteration.batch.observations)
-        return estimate_holdout_gain(iteration.batch, previous, iteration.algorithm.context.gamma)
+        previous = network.batch_log_probs(network.indexed(batch.observations))
+        return estimate_holdout_gain(batch, previous, iteration.algorithm.context.gamma)
 
 
 def standard_estimators() -> dict[str, Estimator]:

@@ -87,7 +87,7 @@ class Trainer:
 
         new = update.log_probs
         if new is None:
-            new = self.network.batch_log_probs(batch.observations)
+            new = self.network.batch_log_probs(self.network.indexed(batch.observations))
         previous = self._previous_network if self.iteration else None
         seen = Iteration(batch, self.algorithm, new, self.network, old_network, previous)
         due = [each for each in self._estimators.values() if (self.iteration + 1) % each.every == 0]

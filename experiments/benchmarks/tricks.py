@@ -11,7 +11,7 @@ import torch
 
 from atari_empi.algorithms.natural_gradient import fisher_product, flatten
 from atari_empi.fast import network as fast
-from atari_empi.fast import patches, tiles, trunk
+from atari_empi.fast import patches, trunk
 from atari_empi.fast.kernels import Kernel, Kernels
 from atari_empi.networks import ActorCritic
 from atari_empi.reports.table import Table
@@ -21,26 +21,32 @@ from atari_empi.runs.parsing import make_config
 Work = Callable[[ActorCritic, torch.Tensor], object]
 
 
-def training_pass(network: ActorCritic, frames: torch.Tensor) -> None:
-    sum(output.sum() for output in network(frames)).backward()
+def update(network: ActorCritic, frames: torch.Tensor) -> None:
+    """The passes of one of EMPI's iterations, acting aside."""
+    batch = network.indexed(frames.clone())
+    for _ in range(4):
+        for rows in torch.randperm(len(batch)).split(256):
+            sum(output.sum() for output in network(batch.index_select(0, rows))).backward()
+    for _ in range(2):
+        network.batch_log_probs(batch)
 
 
 def acting(network: ActorCritic, frames: torch.Tensor) -> None:
     with network.frozen():
-        for some in frames.repeat(4, 1, 1, 1).split(8):
+        for some in frames.split(8):
             network.log_probs(some)
 
 
 def fisher_products(network: ActorCritic, frames: torch.Tensor) -> None:
     parameters = network.policy_parameters()
     with network.linearized():
-        product = fisher_product(network.log_probs(frames), parameters)
+        product = fisher_product(network.log_probs(frames[::5]), parameters)
     for _ in range(3):
         product(flatten(parameters).detach())
 
 
 def no_patches() -> contextlib.AbstractContextManager:
-    return mock.patch.object(tiles, "distinct_patches", lambda frames, dtype: None)
+    return mock.patch.object(patches, "_repeating", lambda frames, limits: None)
 
 
 def plain_later_layer(layer: torch.nn.Conv2d, relu: bool, plain: Kernel) -> Callable:
@@ -52,6 +58,7 @@ def switched_off(trick: str) -> contextlib.AbstractContextManager:
         "all of them": mock.patch.object(fast, "is_recognised", lambda trunk: False),
         "patches": no_patches(),
         "later patches": mock.patch.object(patches, "later_layer", plain_later_layer),
+        "one search": mock.patch.object(fast._Accelerated, "indexed", ActorCritic.indexed),
         "tiles": mock.patch.object(trunk, "_geometry", lambda layer: None),
         "packed weights": mock.patch.object(fast, "PackedKernels", Kernels),
         "tangents": mock.patch.object(fast, "TangentKernels", Kernels),
@@ -59,10 +66,11 @@ def switched_off(trick: str) -> contextlib.AbstractContextManager:
 
 
 TRIALS: list[tuple[str, Work]] = [
-    ("all of them", training_pass),
-    ("patches", training_pass),
-    ("later patches", training_pass),
-    ("tiles", training_pass),
+    ("all of them", update),
+    ("patches", update),
+    ("later patches", update),
+    ("one search", update),
+    ("tiles", update),
     ("all of them", acting),
     ("packed weights", acting),
     ("tangents", fisher_products),
@@ -94,8 +102,7 @@ def main() -> None:
     for game in arguments.games:
         config = make_config({"game": game, "device": "cpu"})
         trainer = assembly.make_trainer(config, assembly.make_envs(config), assembly.place(config))
-        played = trainer.collector.collect().batch.observations
-        frames, network = played[torch.randperm(len(played))[:256]], trainer.network
+        frames, network = trainer.collector.collect().batch.observations, trainer.network
         columns.append([worth(*trial, network, frames, arguments.rounds) for trial in TRIALS])
     rows = [
         (trick, work.__name__.replace("_", " "), *ratios)

@@ -4,7 +4,7 @@ import torch
 from atari_empi import bounds
 from atari_empi.algorithms import trpo as trpo_module
 from atari_empi.algorithms.natural_gradient import conjugate_gradient, fisher_product, flatten
-from atari_empi.fast import tiles
+from atari_empi.fast import patches
 from tests.helpers import (
     batch_from,
     make_algorithm,
@@ -56,8 +56,8 @@ def test_fisher_products_through_convolutions_match_the_kl_hessian(
         parameter.data.add_(torch.randn_like(parameter), alpha=0.01)
     frames = sprite_frames(16)
     vector = torch.randn_like(flatten(parameters))
-    assert tiles.distinct_patches(tiles.tiled(frames), dtype)
-    monkeypatch.setattr(tiles, "distinct_patches", lambda frames, dtype: None)
+    assert patches.catalogue(frames, patches.LIMITS[dtype].first)
+    monkeypatch.setattr(patches, "catalogue", lambda frames, most: None)
     expected = flatten(torch.autograd.grad(kl_gradient(network, frames), parameters, vector))
     if on_patches:
         monkeypatch.undo()

@@ -7,10 +7,10 @@ from torch import nn
 
 from atari_empi import networks
 from atari_empi.fast import kernels
+from atari_empi.fast.catalogue import catalogue
 from atari_empi.fast.network import accelerate
-from atari_empi.fast.patches import distinct_patches
+from atari_empi.fast.patches import LIMITS
 from atari_empi.fast.recognition import is_recognised
-from atari_empi.fast.tiles import tiled
 from atari_empi.runs.config import NETWORKS
 from tests.helpers import pixel_network, sprite_frames
 
@@ -47,7 +47,7 @@ def passes(network, frames, weights):
 
 def frames_for(name, repeats, dtype=torch.float32):
     frames = (sprite_frames if repeats else noise)(18 if name in ("nature", "small") else 6)
-    assert bool(distinct_patches(tiled(frames), dtype)) == repeats
+    assert bool(catalogue(frames, LIMITS[dtype].first)) == repeats
     return frames
 
 
