@@ -1,8 +1,10 @@
 """The networks: a trunk turns observations into features, and named linear heads read those."""
 
 import contextlib
+import functools
 import math
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Literal
 
@@ -243,6 +245,10 @@ class ActorCritic(nn.Module):
         The result need not be a tensor, but `len`, `split` and `index_select` work on it.
         """
         return observations
+
+    def encoders(self, groups: int) -> list[Callable[[Tensor], Tensor]]:
+        """`encode` with `trunk`, for each group of envs' successive steps in one frozen block."""
+        return [functools.partial(self.encode, self.trunk)] * groups
 
     def frozen(self) -> AbstractContextManager:
         """A block that takes no gradient and changes no weight."""

@@ -1,6 +1,7 @@
 """An actor-critic that runs the trunks that it recognises through faster kernels."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import cast
 
@@ -10,11 +11,11 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from atari_empi.envs.protocols import OBSERVATION_SHAPE
 from atari_empi.fast.catalogue import Selection, as_tensor, catalogue
-from atari_empi.fast.kernels import Kernels, PackedKernels, can_pack
+from atari_empi.fast.kernels import Kernel, Kernels, PackedKernels, can_pack
 from atari_empi.fast.patches import LIMITS
 from atari_empi.fast.recognition import is_recognised
 from atari_empi.fast.tangents import TangentKernels
-from atari_empi.fast.trunk import Step, translate
+from atari_empi.fast.trunk import Step, followers, translate
 from atari_empi.networks import ActorCritic
 
 # A batch's catalogue serves every network, and is dropped with the batch.
@@ -50,6 +51,21 @@ class _Accelerated(ActorCritic):
         quick = self._quick(trunk) if are_bytes else None
         return quick(observations) if quick else super().encode(trunk, as_tensor(observations))
 
+    def encoders(self, groups: int) -> list[Kernel]:
+        # A GPU would wait on the host, and bf16 leaves little arithmetic to save.
+        if self.device.type == "cpu" and not self.bf16 and is_recognised(self.trunk):
+            kernels = self._inference_kind()(torch.float32)
+            if following := followers(cast(nn.Sequential, self.trunk), kernels, groups):
+                return [functools.partial(self._follow, each) for each in following]
+        return super().encoders(groups)
+
+    def _follow(self, follower: Kernel, observations: Tensor) -> Tensor:
+        are_bytes = observations.dtype == torch.uint8
+        return follower(observations) if are_bytes else self.encode(self.trunk, observations)
+
+    def _inference_kind(self) -> type[Kernels]:
+        return PackedKernels if can_pack(self.device, self.bf16) else Kernels
+
     @property
     def _dtype(self) -> torch.dtype:
         return torch.bfloat16 if self.bf16 else torch.float32
@@ -58,8 +74,7 @@ class _Accelerated(ActorCritic):
         if self._prepared is None or torch.is_grad_enabled():
             return self._translate(trunk, TangentKernels if self._linearized else Kernels)
         if trunk not in self._prepared:
-            kind = PackedKernels if can_pack(self.device, self.bf16) else Kernels
-            self._prepared[trunk] = self._translate(trunk, kind)
+            self._prepared[trunk] = self._translate(trunk, self._inference_kind())
         return self._prepared[trunk]
 
     def _translate(self, trunk: nn.Module, kind: type[Kernels]) -> Step | None:

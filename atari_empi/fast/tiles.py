@@ -43,10 +43,19 @@ def centred(pixels: Tensor, mean: Tensor, dtype: torch.dtype) -> Tensor:
     return result
 
 
+def tiled_mean(mean: Tensor) -> Tensor:
+    return tiled(mean.expand(1, *OBSERVATION_SHAPE)).short()
+
+
+def tiled_weight(weight: Tensor) -> Tensor:
+    return weight.reshape(-1, _STACK, 2, 4, 2, 4).permute(0, 1, 3, 5, 2, 4).flatten(1, 3)
+
+
 def first_layer(weight: Tensor, bias: Tensor, relu: bool, mean: Tensor, kernels: Kernels) -> Kernel:
-    weight = weight.reshape(-1, _STACK, 2, 4, 2, 4).permute(0, 1, 3, 5, 2, 4).flatten(1, 3)
-    mean = tiled(mean.expand(1, *OBSERVATION_SHAPE)).short()
-    convolve = kernels.conv(weight, bias, (1, 1), (0, 0), relu)
+    convolve, mean = (
+        kernels.conv(tiled_weight(weight), bias, (1, 1), (0, 0), relu),
+        tiled_mean(mean),
+    )
     return lambda frames: convolve(centred(tiled(frames), mean, kernels.dtype).permute(0, 3, 1, 2))
 
 

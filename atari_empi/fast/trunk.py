@@ -1,18 +1,18 @@
 """A recognised trunk, translated into one function of uint8 frames."""
 
 import functools
-import itertools
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise, starmap
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from atari_empi.fast import patches, tiles
+from atari_empi.fast import changes, patches, tiles
 from atari_empi.fast.catalogue import as_tensor
 from atari_empi.fast.kernels import Kernel, Kernels
 from atari_empi.fast.recognition import in_order
-from atari_empi.networks import Residual
+from atari_empi.networks import Frames, Residual
 
 Step = Callable[[Any], Any]
 Fused = tuple[Any, bool]
@@ -21,25 +21,53 @@ Fused = tuple[Any, bool]
 
 def translate(trunk: nn.Sequential, kernels: Kernels) -> Step:
     (frames, _), (first, relu), *rest = _fused(trunk)
-    # Mixing the first weights is far cheaper than mixing the frames.
-    weight, mean = torch.einsum("oiyx,if->ofyx", first.weight, frames.mix), frames.mean
+    weight, mean = _mixed(first, frames), frames.mean
     if _geometry(first) == (8, 4):
         parts = weight, first.bias, relu, mean
-        plain = tiles.first_layer(*parts, kernels)
-        steps: list[Step] = [patches.first_layer(*parts, kernels.dtype, plain)]
-        while rest and _geometry(rest[0][0]):
-            layer, relu = rest.pop(0)
-            if len(steps) == 1 and _geometry(layer) == (4, 2):
-                plain = tiles.second_layer(layer.weight, layer.bias, relu, kernels)
-            else:
-                plain = _kernel(layer, relu, kernels)
-            steps.append(patches.later_layer(layer, relu, plain))
-        steps.append(patches.spread)
+        steps: list[Step] = [
+            patches.first_layer(*parts, kernels.dtype, tiles.first_layer(*parts, kernels)),
+            *(patches.later_layer(*each) for each in _pop_convolutions(rest, kernels)),
+            patches.spread,
+        ]
     else:
         whole = functools.partial(_channels_last, mean=mean.short(), dtype=kernels.dtype)
         convolve = kernels.conv(weight, first.bias, first.stride, first.padding, relu)
         steps = [as_tensor, whole, convolve]
     return _chain([*steps, *(_kernel(*each, kernels) for each in rest), Tensor.float])
+
+
+def followers(trunk: nn.Sequential, kernels: Kernels, groups: int) -> list[Kernel] | None:
+    """For each group of envs, a float32 translation that follows the changes in its frames."""
+    (frames, _), (first, relu), *rest = _fused(trunk)
+    if _geometry(first) != (8, 4):
+        return None
+    on_tiles = tiles.tiled_weight(_mixed(first, frames)), first.bias, (1, 1)
+    convolutions = [(*on_tiles, relu, kernels.conv(*on_tiles, (0, 0), relu))]
+    for layer, relu, plain in _pop_convolutions(rest, kernels):
+        convolutions.append((layer.weight, layer.bias, layer.stride, relu, plain))
+    tail: list[Step] = [changes.current, *(_kernel(*each, kernels) for each in rest)]
+    return [
+        _chain([changes.Tiles(frames.mean), *starmap(changes.Convolution, convolutions), *tail])
+        for _ in range(groups)
+    ]
+
+
+def _mixed(first: nn.Conv2d, frames: Frames) -> Tensor:
+    """Mixing the first weights is far cheaper than mixing the frames."""
+    return torch.einsum("oiyx,if->ofyx", first.weight, frames.mix)
+
+
+def _pop_convolutions(rest: list[Fused], kernels: Kernels) -> list[tuple[Any, bool, Kernel]]:
+    """The square convolutions without padding that follow the first, each with its plain kernel."""
+    taken: list[tuple[Any, bool, Kernel]] = []
+    while rest and _geometry(rest[0][0]):
+        layer, relu = rest.pop(0)
+        if not taken and _geometry(layer) == (4, 2):
+            plain = tiles.second_layer(layer.weight, layer.bias, relu, kernels)
+        else:
+            plain = _kernel(layer, relu, kernels)
+        taken.append((layer, relu, plain))
+    return taken
 
 
 def _channels_last(frames: Tensor, mean: Tensor, dtype: torch.dtype) -> Tensor:
@@ -57,7 +85,7 @@ def _geometry(layer: nn.Module) -> tuple[int, int] | None:
 
 def _fused(module: nn.Module) -> Iterator[Fused]:
     absorbed = False
-    for layer, following in itertools.pairwise([*in_order(module), None]):
+    for layer, following in pairwise([*in_order(module), None]):
         if absorbed:
             absorbed = False
             continue

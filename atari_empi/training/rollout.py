@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -48,12 +49,11 @@ class Collector:
         self._network = network
         self._generator = generator
         self._length = length
-        self._captures = capture is not None
         self._gamma = gamma
         self._gae_lambda = gae_lambda
-        self._decide: Callable[..., tuple[Tensor, Tensor]] = (
-            capture(self._act) if capture else self._act
-        )
+        # A graph outlives a frozen block, so it must read the live weights, never prepared copies.
+        live = partial(network.encode, network.trunk)
+        self._graph = capture(partial(self._act, live)) if capture else None
         self._staging = torch.from_numpy(np.stack([env.observation for env in envs]))
         if network.device.type == "cuda":
             self._staging = self._staging.pin_memory()
@@ -70,15 +70,15 @@ class Collector:
         groups = self._groups()
         acting_seconds = 0.0
         threads = 1 if len(groups) > 1 else torch.get_num_threads()
-        # A graph outlives this block, so it must read the live weights, never prepared copies.
-        with torch.no_grad() if self._captures else network.frozen(), torch_threads(threads):
+        with torch.no_grad() if self._graph else network.frozen(), torch_threads(threads):
+            deciders = self._deciders(len(groups))
             for step in range(self._length):
-                for group in groups:
+                for group, decide in zip(groups, deciders, strict=True):
                     if step:
                         outcomes += [env.receive() for env in self.envs[group]]
                     started = time.perf_counter()
                     seen = self._observe(group, into=observations[step, group])
-                    chosen, encoded = self._decide(seen, noise[step, group])
+                    chosen, encoded = decide(seen, noise[step, group])
                     sent = chosen.tolist()  # the step's one host sync
                     acting_seconds += time.perf_counter() - started
                     for env, action in zip(self.envs[group], sent, strict=True):
@@ -108,6 +108,11 @@ class Collector:
             return [slice(0, count // 2), slice(count // 2, count)]
         return [slice(0, count)]
 
+    def _deciders(self, groups: int) -> list[Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]]:
+        if self._graph:
+            return [self._graph] * groups
+        return [partial(self._act, encode) for encode in self._network.encoders(groups)]
+
     def _gumbel_noise(self) -> Tensor:
         """Drawn on the CPU, so that a run's random state can move between devices."""
         noise = torch.empty(self._length, len(self.envs), self._network.actions)
@@ -119,9 +124,9 @@ class Collector:
         np.stack([env.observation for env in self.envs[group]], out=host.numpy())
         return into.copy_(host, non_blocking=True)
 
-    def _act(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def _act(self, encode: Callable, observations: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Actions, and the features from which the rest is computed once for the whole batch."""
-        features = self._network.encode(self._network.trunk, observations)
+        features = encode(observations)
         return (self._network.heads["policy"](features) + noise).argmax(-1), features
 
     def _trajectories(

@@ -33,8 +33,9 @@ def update(network: ActorCritic, frames: torch.Tensor) -> None:
 
 def acting(network: ActorCritic, frames: torch.Tensor) -> None:
     with network.frozen():
-        for some in frames.split(8):
-            network.log_probs(some)
+        (encode,) = network.encoders(1)
+        for step in frames.split(8):
+            encode(step)
 
 
 def fisher_products(network: ActorCritic, frames: torch.Tensor) -> None:
@@ -60,6 +61,7 @@ def switched_off(trick: str) -> contextlib.AbstractContextManager:
         "later patches": mock.patch.object(patches, "later_layer", plain_later_layer),
         "one search": mock.patch.object(fast._Accelerated, "indexed", ActorCritic.indexed),
         "tiles": mock.patch.object(trunk, "_geometry", lambda layer: None),
+        "changes": mock.patch.object(fast._Accelerated, "encoders", ActorCritic.encoders),
         "packed weights": mock.patch.object(fast, "PackedKernels", Kernels),
         "tangents": mock.patch.object(fast, "TangentKernels", Kernels),
     }[trick]
@@ -72,6 +74,7 @@ TRIALS: list[tuple[str, Work]] = [
     ("one search", update),
     ("tiles", update),
     ("all of them", acting),
+    ("changes", acting),
     ("packed weights", acting),
     ("tangents", fisher_products),
 ]
