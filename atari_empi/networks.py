@@ -240,14 +240,17 @@ class ActorCritic(nn.Module):
         return [each for each in self.parameters() if each.requires_grad and each not in policy]
 
     def indexed(self, observations: Tensor) -> Any:
-        """A batch that will never change, made ready for several passes of this network.
+        """A batch, made ready for several passes of this network. Call this again after an edit.
 
         The result need not be a tensor, but `len`, `split` and `index_select` work on it.
         """
         return observations
 
     def encoders(self, groups: int) -> list[Callable[[Tensor], Tensor]]:
-        """`encode` with `trunk`, for each group of envs' successive steps in one frozen block."""
+        """`encode` with `trunk`, for each group of envs' successive steps in one frozen block.
+
+        A result may be overwritten by the group's next.
+        """
         return [functools.partial(self.encode, self.trunk)] * groups
 
     def frozen(self) -> AbstractContextManager:

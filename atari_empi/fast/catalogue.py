@@ -5,10 +5,15 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from atari_empi.fast import search
 
 SIZE, STRIDE = 8, 4
+# A catalogue can outweigh its frames, so a larger batch is searched a minibatch at a time.
+_MOST_SAMPLES = 2048
+# The newest batch's catalogue, which serves every network and is dropped with the batch.
+_newest = WeakTensorKeyDictionary()
 
 
 class Catalogue(NamedTuple):
@@ -32,7 +37,7 @@ def catalogue(frames: Tensor, most: float) -> Catalogue | None:
     tiles = search.fingerprints(words.unflatten(2, (-1, STRIDE)).permute(0, 2, 4, 1, 3))
     found = search.distinct(search.windows(tiles, (2, 2), (1, 1)))
     sample, row, column = found.examples
-    if len(sample) > most * found.ids.numel():
+    if len(sample) >= most * found.ids.numel():
         return None
     patches = words.unfold(2, SIZE, STRIDE).unfold(3, 2, 1)[sample, :, row, column]
     places = row * found.ids.shape[2] + column
@@ -55,6 +60,17 @@ class Selection:
 
     def split(self, size: int) -> list[Self]:
         return [replace(self, samples=piece) for piece in self.samples.split(size)]
+
+
+def indexed(frames: Tensor, most: float) -> Tensor | Selection:
+    """All of `frames` as a selection, unless they are too many."""
+    if len(frames) > _MOST_SAMPLES:
+        return frames
+    # The version counts edits in place.
+    if (key := (frames._version, most)) not in _newest.get(frames, {}):
+        _newest.clear()
+        _newest[frames] = {key: catalogue(frames, most)}
+    return Selection(frames, _newest[frames][key], torch.arange(len(frames), device="cpu"))
 
 
 def as_tensor(frames: Tensor | Selection) -> Tensor:

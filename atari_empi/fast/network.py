@@ -7,19 +7,15 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch.utils.weak import WeakTensorKeyDictionary
 
 from atari_empi.envs.protocols import OBSERVATION_SHAPE
-from atari_empi.fast.catalogue import Selection, as_tensor, catalogue
+from atari_empi.fast.catalogue import Selection, as_tensor, indexed
 from atari_empi.fast.kernels import Kernel, Kernels, PackedKernels, can_pack
 from atari_empi.fast.patches import LIMITS
 from atari_empi.fast.recognition import is_recognised
 from atari_empi.fast.tangents import TangentKernels
 from atari_empi.fast.trunk import Step, followers, translate
 from atari_empi.networks import ActorCritic
-
-# A batch's catalogue serves every network, and is dropped with the batch.
-_catalogues = WeakTensorKeyDictionary()
 
 
 def accelerate(network: ActorCritic, weights_are_final: bool = False) -> ActorCritic:
@@ -38,12 +34,9 @@ class _Accelerated(ActorCritic):
 
     def indexed(self, observations: Tensor) -> Tensor | Selection:
         stacks = observations.dtype == torch.uint8 and observations.shape[1:] == OBSERVATION_SHAPE
-        if not (stacks and observations.is_cpu):
-            return observations
-        if observations not in _catalogues:
-            _catalogues[observations] = catalogue(observations, LIMITS[self._dtype].first)
-        everything = torch.arange(len(observations), device="cpu")
-        return Selection(observations, _catalogues[observations], everything)
+        if stacks and observations.is_cpu and is_recognised(self.trunk):
+            return indexed(observations, LIMITS[self._dtype].first)
+        return observations
 
     def encode(self, trunk: nn.Module, observations: Tensor | Selection) -> Tensor:
         # Frames that are floats may want a gradient, or lie between grey levels.

@@ -73,7 +73,7 @@ def _repeating(frames: Tensor | Selection, limits: _Limits) -> Catalogue | None:
     if frames.catalogue is None or not (torch.is_grad_enabled() or limits.pay_without_gradients):
         return None
     found = frames.catalogue.of(frames.samples)
-    return found if len(found.pixels) <= limits.first * found.ids.numel() else None
+    return found if len(found.pixels) < limits.first * found.ids.numel() else None
 
 
 def later_layer(layer: nn.Conv2d, relu: bool, plain: Kernel) -> Callable[[Maps], Maps]:
@@ -100,6 +100,7 @@ def _pays(layer: nn.Conv2d, maps: Repeats) -> bool:
     return (
         products <= LIMITS[maps.rows.dtype].later * work * windows.numel()
         and products * layer.out_channels <= _MOST_NUMBERS_PER_SAMPLE * len(windows)
+        and not torch._C._are_functorch_transforms_active()  # torch.func cannot follow `row_sums`
     )
 
 

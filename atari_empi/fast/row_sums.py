@@ -25,8 +25,10 @@ class _Product(Function):
     def forward(ctx: Any, pattern: sparse.csr_array, rows: Tensor) -> Tensor:
         ctx.pattern = pattern
         chosen, starts = torch.from_numpy(pattern.indices), torch.from_numpy(pattern.indptr)
+        if rows.requires_grad:  # or it would prepare for a backward pass of its own
+            rows = rows.detach()
         return torch.nn.functional.embedding_bag(
-            chosen, rows.detach().contiguous(), starts, mode="sum", include_last_offset=True
+            chosen, rows.contiguous(), starts, mode="sum", include_last_offset=True
         )
 
     @staticmethod

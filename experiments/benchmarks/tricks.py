@@ -99,7 +99,7 @@ def worth(trick: str, work: Work, network: ActorCritic, frames: torch.Tensor, ro
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--games", nargs="+", default=["breakout", "phoenix", "battle_zone"])
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     columns = []
     for game in arguments.games:

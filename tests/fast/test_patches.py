@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from atari_empi.fast import network as fast_network
+from atari_empi.fast import catalogue as catalogues
 from atari_empi.fast import patches
 from atari_empi.fast.catalogue import catalogue
 from atari_empi.fast.kernels import Kernels
@@ -112,11 +112,20 @@ def test_a_later_layer_whose_inputs_differ_is_left_to_the_convolution():
 
 
 def test_a_wide_kernel_is_left_to_the_convolution_though_few_patches_differ():
-    ids = torch.arange(400).view(20, 20) + 400 * (torch.arange(40) % 8).view(-1, 1, 1)
-    maps = Repeats(torch.randn(8 * 400, 32), ids)
-    narrow, wide = (torch.nn.Conv2d(32, 16, size) for size in (3, 7))
+    ids = torch.arange(400).view(20, 20) + 400 * (torch.arange(40) % 4).view(-1, 1, 1)
+    maps = Repeats(torch.randn(4 * 400, 64), ids)
+    narrow, wide = (torch.nn.Conv2d(64, 32, size) for size in (3, 7))
     assert isinstance(later_layer(narrow, False, plain=narrow)(maps), Repeats)
     assert isinstance(later_layer(wide, False, plain=wide)(maps), torch.Tensor)
+
+
+@mock.patch.object(patches, "_pays", lambda layer, maps: True)
+def test_a_later_layer_in_bf16_rounds_its_weights_and_its_outputs_and_nothing_between():
+    maps, layer = few_kinds(3), torch.nn.Conv2d(5, 7, 4, 2)
+    maps = maps._replace(rows=maps.rows.bfloat16())
+    output = spread(later_layer(layer, False, plain=None)(maps))
+    exact = layer.bfloat16().double()(spread(maps).double())
+    torch.testing.assert_close(output.double(), exact, rtol=2**-8, atol=1e-6)
 
 
 @mock.patch.object(patches, "_pays", lambda layer, maps: True)
@@ -172,7 +181,7 @@ def test_a_batch_is_searched_once_for_all_networks_and_is_not_kept_alive(breakou
     frames = breakout.clone()
     with (
         mock.patch.object(Kernels, "convolve", side_effect=AssertionError),
-        mock.patch.object(fast_network, "catalogue", wraps=catalogue) as search,
+        mock.patch.object(catalogues, "catalogue", wraps=catalogue) as search,
     ):
         for network in (pixel_network("nature"), pixel_network("nature")):
             network.log_probs(network.indexed(frames))
@@ -182,3 +191,37 @@ def test_a_batch_is_searched_once_for_all_networks_and_is_not_kept_alive(breakou
     del frames
     gc.collect()
     assert [each() for each in held] == [None, None]
+
+
+def test_a_batch_that_was_edited_in_place_is_searched_again(breakout):
+    network, frames = pixel_network(), breakout.clone()
+    network.indexed(frames)
+    frames.copy_(frames.flip(-1))
+    torch.testing.assert_close(network(network.indexed(frames)), network(frames))
+
+
+def test_only_the_newest_catalogue_is_kept_and_a_large_batch_has_none(breakout):
+    network, older = pixel_network(), breakout.clone()
+    held = weakref.ref(network.indexed(older).catalogue.pixels)
+    network.indexed(breakout)
+    assert held() is None
+    large = breakout[:1].expand(2049, -1, -1, -1)
+    assert network.indexed(large) is large
+
+
+def test_no_frames_give_no_values(breakout):
+    assert pixel_network("nature")(breakout[:0])[1].shape == (0,)
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_torch_func_and_batched_gradients_agree_with_backward(breakout):
+    network = pixel_network("nature")
+    name, weight = next(network.named_parameters())
+
+    def value(weight):
+        return torch.func.functional_call(network, {name: weight}, breakout)[1].sum()
+
+    (expected,) = torch.autograd.grad(value(weight), weight)
+    (batched,) = torch.autograd.grad(value(weight), weight, torch.ones(2), is_grads_batched=True)
+    for gradient in (torch.func.grad(value)(weight), *batched):
+        assert (gradient - expected).norm() <= 1e-3 * expected.norm()
