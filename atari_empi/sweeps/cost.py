@@ -10,7 +10,7 @@ from atari_empi.runs.config import Config
 from atari_empi.sweeps.standings import Standing
 
 # The slowest of our algorithms in bf16 in docs/speed.md: the Nature CNN, on two CPU cores.
-REFERENCE_STEPS_PER_SECOND = 477
+REFERENCE_STEPS_PER_SECOND = 514
 # Measured: a line of metrics.jsonl, and the same row in W&B's offline file.
 _RECORD_BYTES, _WANDB_BYTES = 1020, 2480
 _MOST_ACTIONS = 18

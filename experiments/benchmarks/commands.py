@@ -45,7 +45,7 @@ def training(folder: Path, *flags: str) -> tuple[float, float, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--game", default="phoenix")
+    parser.add_argument("--game", default="name_this_game")
     game = f"--game={parser.parse_args().game}"
     with tempfile.TemporaryDirectory() as root:
         rows: list[tuple] = [

@@ -98,12 +98,13 @@ def worth(trick: str, work: Work, network: ActorCritic, frames: torch.Tensor, ro
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--games", nargs="+", default=["breakout", "phoenix", "battle_zone"])
+    parser.add_argument("--games", nargs="+", default=["breakout", "name_this_game", "battle_zone"])
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--precision", default="auto", help="As `train` takes it.")
     arguments = parser.parse_args()
     columns = []
     for game in arguments.games:
-        config = make_config({"game": game, "device": "cpu"})
+        config = make_config({"game": game, "device": "cpu", "precision": arguments.precision})
         trainer = assembly.make_trainer(config, assembly.make_envs(config), assembly.place(config))
         frames, network = trainer.collector.collect().batch.observations, trainer.network
         columns.append([worth(*trial, network, frames, arguments.rounds) for trial in TRIALS])

@@ -49,9 +49,9 @@ def test_the_wandb_sweep_gives_flags_that_train_takes(trained):
 
 def test_a_dry_run_states_its_cost_and_what_that_rests_on(tmp_path, capsys):
     words = ["sweep", str(ROOT / "experiments/pong.toml"), "--out", str(tmp_path / "out")]
-    assert main([*words, "--dry-run", "--steps", str(477 * 3600)]) == 0
+    assert main([*words, "--dry-run", "--steps", str(514 * 3600)]) == 0
     cost = capsys.readouterr().out.splitlines()[-1]
-    assert re.match(r"Roughly 3.0 hours in all, 1.0 for the longest run.* 477 steps/s", cost)
+    assert re.match(r"Roughly 3.0 hours in all, 1.0 for the longest run.* 514 steps/s", cost)
     assert not (tmp_path / "out").exists()
 
 
