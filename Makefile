@@ -41,7 +41,7 @@ figures: install
 	done
 	$(BIN)/atari-empi report runs/figures/records/breakout --at-steps 60416 --out runs/figures/early
 	$(BIN)/atari-empi report runs/figures/records/halfway runs/figures/records/published \
-		--out runs/figures/full-length
+		--style docs/figures/full-length-style.toml --out runs/figures/full-length
 	cp runs/figures/comparison/figures/classic-learning.png docs/figures/comparison-learning.png
 	cp runs/figures/comparison/figures/classic-degradation-qbert.png docs/figures/qbert-updates.png
 	cp runs/figures/breakout/figures/classic-learning.png docs/figures/breakout-learning.png
