@@ -40,7 +40,7 @@ figures: install
 		$(BIN)/atari-empi report runs/figures/records/$$name --out runs/figures/$$name || exit; \
 	done
 	$(BIN)/atari-empi report runs/figures/records/breakout --at-steps 60416 --out runs/figures/early
-	$(BIN)/atari-empi report runs/figures/records/halfway runs/figures/records/published \
+	$(BIN)/atari-empi report $(addprefix runs/figures/records/,full-length halfway published) \
 		--style docs/figures/full-length-style.toml --out runs/figures/full-length
 	cp runs/figures/comparison/figures/classic-learning.png docs/figures/comparison-learning.png
 	cp runs/figures/comparison/figures/classic-degradation-qbert.png docs/figures/qbert-updates.png
