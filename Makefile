@@ -36,12 +36,15 @@ gpu-check:
 figures: install
 	rm -rf runs/figures/records
 	$(BIN)/python -m experiments.archive unpack runs/figures/records
-	for name in comparison breakout guarantee pong tuning; do \
+	for name in breakout guarantee pong tuning; do \
 		$(BIN)/atari-empi report runs/figures/records/$$name --out runs/figures/$$name || exit; \
 	done
 	$(BIN)/atari-empi report runs/figures/records/breakout --at-steps 60416 --out runs/figures/early
 	$(BIN)/atari-empi report $(addprefix runs/figures/records/,full-length halfway published) \
 		--style docs/figures/full-length-style.toml --out runs/figures/full-length
+	$(BIN)/atari-empi report runs/figures/records/comparison* --out runs/figures/every-agent
+	$(BIN)/atari-empi report runs/figures/records/comparison* \
+		--style docs/figures/comparison-style.toml --out runs/figures/comparison
 	cp runs/figures/comparison/figures/classic-learning.png docs/figures/comparison-learning.png
 	cp runs/figures/comparison/figures/classic-degradation-qbert.png docs/figures/qbert-updates.png
 	cp runs/figures/breakout/figures/classic-learning.png docs/figures/breakout-learning.png
