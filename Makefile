@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
@@ -31,7 +31,7 @@ benchmark: install
 
 # A GPU node often has no network, so this installs nothing.
 gpu-check:
-	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m experiments.benchmarks.gpu_check
+	$(firstword $(wildcard $(BIN)/python) $(shell command -v $(PYTHON)) python3) -m experiments.benchmarks.gpu_check
 
 figures: install
 	rm -rf runs/figures/records

@@ -2,16 +2,14 @@
 
 import gc
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
-Result = TypeVar("Result")
 WARM_UP_CALLS = 3
 
 
-class Graphed(Generic[Result]):
+class Graphed[Result]:
     """Calls `function` a few times as it is, then captures it and replays the capture.
 
     Every call takes effect exactly once, so the function may step an optimizer. The next call

@@ -3,15 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from atari_empi.algorithms.settings import SETTINGS, AlgorithmSettings
 from atari_empi.errors import UserError
 from atari_empi.reports.history import Remark, Run
 from atari_empi.reports.style import Style
 from atari_empi.runs.parsing import spelled
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 class Agent(NamedTuple):
@@ -21,7 +19,7 @@ class Agent(NamedTuple):
     label: str
 
 
-def group(runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
+def group[Key: Hashable](runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
     groups = defaultdict(list)
     for run in runs:
         groups[key(run)].append(run)

@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 # Importing matplotlib fails if MPLBACKEND names a backend that is not installed, as a notebook's
 # often does. These figures need no backend, so the caller's is put back only if it exists.
@@ -23,8 +23,6 @@ if _backend and matplotlib.get_backend(auto_select=False) is None:
     with contextlib.suppress(ValueError):
         matplotlib.rcParams["backend"] = _backend
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
@@ -51,7 +49,7 @@ def style(changes: Mapping[str, Any] | None = None) -> contextlib.AbstractContex
     return matplotlib.style.context(["default", _STYLE, dict(changes or {})])
 
 
-def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def styled[**Arguments, Result](draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     @functools.wraps(draw)
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         with style():

@@ -1,5 +1,6 @@
 """Submitting a sweep's runs, and asking SLURM which of them it still holds."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -8,7 +9,7 @@ import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from atari_empi.errors import UserError
 from atari_empi.runs import files
@@ -18,8 +19,6 @@ from atari_empi.runs.parsing import stored_config
 from atari_empi.sweeps.folder import SweepFolder
 from atari_empi.sweeps.job_options import JobOptions
 from atari_empi.sweeps.job_script import job_script
-
-Item = TypeVar("Item")
 
 # SQUEUE_STATES and the like would hide jobs. The rest describe a job that this shell is inside,
 # and would pass for the limits of the new one.
@@ -38,8 +37,8 @@ class Array(NamedTuple):
     script: str
 
 
-def _in_groups(items: Sequence[Item], size: int) -> list[list[Item]]:
-    return [list(items[first : first + size]) for first in range(0, len(items), size)]
+def _in_groups[Item](items: Sequence[Item], size: int) -> list[list[Item]]:
+    return [list(group) for group in itertools.batched(items, size)]
 
 
 def plan_arrays(sweep: SweepFolder, names: Sequence[str], options: JobOptions) -> list[Array]:

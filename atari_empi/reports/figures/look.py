@@ -5,7 +5,7 @@ import math
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,8 +17,6 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 from atari_empi.reports import plotting
 from atari_empi.reports.agents import Agent
 from atari_empi.reports.intervals import t_half_width
-
-Item = TypeVar("Item")
 
 POINTS = 7
 # In inches. The height leaves room for a caption on an article's page.
@@ -63,7 +61,7 @@ def wrapped(text: str, inches: float) -> str:
     return plotting.literal(textwrap.fill(text, max(1, int(inches / LETTER_WIDTH))))
 
 
-def paged(items: Sequence[Item], most: int, multiple: int = 1) -> list[Sequence[Item]]:
+def paged[Item](items: Sequence[Item], most: int, multiple: int = 1) -> list[Sequence[Item]]:
     """As few pages as hold `most` items each, about equally full."""
     pages = math.ceil(len(items) / max(1, most))
     size = math.ceil(len(items) / max(1, pages) / multiple) * multiple
