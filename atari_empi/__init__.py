@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from atari_empi.runs.api import train
     from atari_empi.runs.folder import RunFolder
 
-__version__ = "0.5.2"
+__version__ = "0.6.0"
 __all__ = ["RunFolder", "UserError", "evaluate", "load_policy", "load_results", "report", "train"]
 
 _HOMES = {

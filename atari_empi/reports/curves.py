@@ -45,7 +45,7 @@ def binned(
     runs: Sequence[Run], key: str, end: int, most: int = MAX_POINTS
 ) -> tuple[np.ndarray, np.ndarray]:
     """Steps, and each seed's mean of `key` around them. A key need not be in every row."""
-    bins = min(most, *(np.isfinite(run.until(key, end)).sum() for run in runs)) or 1
+    bins = min(most, *(int(np.isfinite(run.until(key, end)).sum()) for run in runs)) or 1
     edges = np.linspace(0, end, bins + 1)
 
     def means(run: Run, of: str) -> np.ndarray:

@@ -16,7 +16,7 @@ def updates(study: Study) -> Table:
         means = [curves.by_iteration(runs, key, each.steps).mean() for key in keys]
         in_sample, held_out = curves.running_gains(runs, each.steps)
         fitted, gain, reach = (
-            np.append(np.nan, part)[-1]
+            part[-1] if len(part) else np.nan
             for part in (in_sample.y, held_out.y, np.array(held_out.reach))
         )
         batch = runs[0].own_config.batch_size
@@ -50,7 +50,7 @@ def real_falls(study: Study) -> Table:
                 comparisons * falls.FALSE_ALARM_RATE,
                 sizes.mean() if len(sizes) else None,
                 sizes.max() if len(sizes) else None,
-                np.fmax.reduce([falls.largest_drawdown(games) for games in scores]),
+                float(np.fmax.reduce([falls.largest_drawdown(games) for games in scores])),
             )
         )
     counts = ("Comparisons", "Falls", "By chance", "Mean fall", "Largest fall", "Largest drawdown")

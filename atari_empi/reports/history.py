@@ -78,7 +78,7 @@ class Run:
     def seconds_at(self, steps: ArrayLike) -> np.ndarray:
         if not self.logs("time/elapsed"):
             return np.full(np.shape(steps), np.nan)
-        marks, seconds = (np.append(0, self._logged[key]) for key in ("steps", "time/elapsed"))
+        marks, seconds = (np.pad(self._logged[key], (1, 0)) for key in ("steps", "time/elapsed"))
         return np.interp(np.asarray(steps), marks, seconds)
 
     def scores_until(self, steps: int) -> np.ndarray:
@@ -126,7 +126,8 @@ class Run:
         """NaN where there are no games."""
         first, end = self._spans(steps, window)
         start = first.min(initial=len(self.game_steps))
-        sums = np.append(0, self._played[column][start : end.max(initial=0)].cumsum())
+        played = self._played[column][start : end.max(initial=0)]
+        sums = np.cumulative_sum(played, dtype=float, include_initial=True)
         return (sums[end - start] - sums[first - start]) / np.where(
             end > first, end - first, np.nan
         )

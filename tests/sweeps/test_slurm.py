@@ -2,7 +2,6 @@ import re
 from pathlib import Path
 
 import pytest
-import torch
 
 from atari_empi import RunFolder, load_results, train
 from tests.helpers import COMMAND, as_toml, record_of, steps_of, tiny, wait_until
@@ -159,14 +158,17 @@ def test_a_job_keeps_to_its_cpus_without_an_affinity_mask(cluster, tmp_path):
     assert sweep.run(1).manifest().launches[0]["threads"] == 1
 
 
-@pytest.mark.skipif(torch.backends.cuda.is_built(), reason="it needs a CPU-only PyTorch")
 def test_a_gpu_is_never_held_for_training_on_the_cpu(cluster, tmp_path):
+    cpu_only = {"PYTHONPATH": str(tmp_path)}
+    (tmp_path / "sitecustomize.py").write_text(
+        "import torch\ntorch.backends.cuda.is_built = lambda: False\n"
+    )
     sweep = Sweep(cluster, tmp_path, '[slurm]\ngres = "gpu:1"\n', device="auto")
-    assert "built without CUDA" in sweep.command("submit")
+    assert "built without CUDA" in sweep.command("submit", **cpu_only)
     assert not sweep.out.exists()
     # After a set-up line, only the job can tell which PyTorch it has.
     sweep.file.write_text(sweep.file.read_text() + 'setup = "true"\n')
-    sweep.submit()
+    sweep.submit(**cpu_only)
     wait_until(cluster.is_idle)
     assert re.search("failed .* this job holds a GPU, but .* without CUDA", sweep.status())
     assert not sweep.run(1).path.exists()

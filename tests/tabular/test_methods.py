@@ -83,11 +83,11 @@ def test_the_limits_stop_it():
 def test_a_restricted_policy_improves_without_leaving_its_class():
     mdp, features = garnet(20, 4, 0.9), torch.randn(20, 4, 6, dtype=torch.float64)
     history = algorithm_1(mdp, features=features, max_iterations=400)
-    best = optimize.minimize(
-        lambda theta: -mdp.evaluate((features @ torch.tensor(theta)).softmax(-1)).expected_return,
-        np.zeros(6),
-        options={"maxiter": 30},
-    )
+
+    def loss(theta):
+        return -mdp.evaluate((features @ torch.tensor(theta)).softmax(-1)).expected_return.item()
+
+    best = optimize.minimize(loss, np.zeros(6), options={"maxiter": 30})
     best_in_class = share_closed(mdp, [history.returns[0], -best.fun])
     assert share_closed(mdp, history.returns) > 0.8 * best_in_class
     logits = history.policy.log().diff(dim=1).reshape(60, 1)
