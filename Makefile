@@ -1,6 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
+MINOR := -V | cut -d. -f-2
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: install train test lint benchmark gpu-check figures
@@ -8,6 +9,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt atari_empi/__init__.py
+	@# venv would keep an older interpreter, and jobs may still be running on it.
+	@test ! -e $(BIN)/python || test "$$($(BIN)/python $(MINOR))" = "$$($(PYTHON) $(MINOR))" \
+		|| { echo "$(VENV) holds another Python than $(PYTHON); delete it and try again"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) ".[dev]"
 	touch $@
@@ -30,8 +34,9 @@ benchmark: install
 	$(BIN)/python -m experiments.benchmarks.throughput
 
 # A GPU node often has no network, so this installs nothing.
+gpu-check: PYTHON = python3
 gpu-check:
-	$(firstword $(wildcard $(BIN)/python) $(shell command -v $(PYTHON)) python3) -m experiments.benchmarks.gpu_check
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m experiments.benchmarks.gpu_check
 
 figures: install
 	rm -rf runs/figures/records
@@ -42,7 +47,8 @@ figures: install
 	$(BIN)/atari-empi report runs/figures/records/breakout --at-steps 60416 --out runs/figures/early
 	$(BIN)/atari-empi report $(addprefix runs/figures/records/,full-length halfway published) \
 		--style docs/figures/full-length-style.toml --out runs/figures/full-length
-	$(BIN)/atari-empi report runs/figures/records/comparison* --out runs/figures/every-agent
+	$(BIN)/atari-empi report runs/figures/records/comparison* \
+		--style docs/figures/every-agent-style.toml --out runs/figures/every-agent
 	$(BIN)/atari-empi report runs/figures/records/comparison* \
 		--style docs/figures/comparison-style.toml --out runs/figures/comparison
 	cp runs/figures/comparison/figures/classic-learning.png docs/figures/comparison-learning.png
