@@ -9,6 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt atari_empi/__init__.py
+	@$(PYTHON) -V
 	@# venv would keep an older interpreter, and jobs may still be running on it.
 	@test ! -e $(BIN)/python || test "$$($(BIN)/python $(MINOR))" = "$$($(PYTHON) $(MINOR))" \
 		|| { echo "$(VENV) holds another Python than $(PYTHON); delete it and try again"; exit 1; }
@@ -34,9 +35,9 @@ benchmark: install
 	$(BIN)/python -m experiments.benchmarks.throughput
 
 # A GPU node often has no network, so this installs nothing.
-gpu-check: PYTHON = python3
+gpu-check: PYTHON = $(or $(wildcard $(BIN)/python),python3)
 gpu-check:
-	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m experiments.benchmarks.gpu_check
+	$(PYTHON) -m experiments.benchmarks.gpu_check
 
 figures: install
 	rm -rf runs/figures/records
